@@ -1,0 +1,1 @@
+"""Each benchmark's files, read into examples."""

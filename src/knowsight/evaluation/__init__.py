@@ -1,0 +1,1 @@
+"""Metrics, and the evaluator that serves every model."""

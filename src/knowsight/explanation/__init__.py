@@ -1,0 +1,1 @@
+"""Views and measures of an answer's evidence."""

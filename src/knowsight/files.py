@@ -1,0 +1,56 @@
+"""Where things are cached, and how they are written so that no half-written file looks whole."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from knowsight.errors import KnowsightError
+
+
+def cache_dir(*parts: str) -> Path:
+    """A folder in the user's cache (`KNOWSIGHT_CACHE`, else the platform's), made on demand."""
+    from platformdirs import user_cache_dir
+
+    folder = Path(os.environ.get("KNOWSIGHT_CACHE") or user_cache_dir("knowsight")).joinpath(*parts)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def digest(*parts: object) -> str:
+    """A short hash of bytes, or of other values' `repr`, for cache keys."""
+    state = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else repr(part).encode()
+        state.update(len(data).to_bytes(8, "big"))
+        state.update(data)
+    return state.hexdigest()[:32]
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    """Protect a file or a folder with anything in it, unless the user asked to replace it."""
+    if not overwrite and path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise KnowsightError(f"{path} already exists: choose another place, or pass --overwrite")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a fresh path beside `path`. The file or folder made there takes its place once the block succeeds."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    replaced = draft.with_suffix(".replaced")
+    try:
+        yield draft
+        if draft.is_dir() and path.is_dir():
+            path.rename(replaced)
+        draft.replace(path)
+        shutil.rmtree(replaced, ignore_errors=True)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Branches, fusions, presets and the model folder."""

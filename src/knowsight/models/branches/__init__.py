@@ -1,0 +1,1 @@
+"""One module per kind of branch, named after that kind."""

@@ -1,0 +1,1 @@
+"""Graph message passing: one plain definition, and its fused kernels."""

@@ -1,0 +1,1 @@
+"""Photos, the symbols and regions in them, and the feature store."""

@@ -1,0 +1,1 @@
+"""Frozen pretrained models, run for inference only."""
