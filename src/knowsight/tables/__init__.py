@@ -1,0 +1,1 @@
+"""The user's own facts: tables and triples, read as they are and answered from without training."""
