@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from knowsight.datasets.example import Example
 from knowsight.errors import KnowsightError
@@ -20,6 +20,8 @@ class Scene:
     """A data set's name for the photo, under which imported regions are stored."""
     store: FeatureStore | None = None
     """Set for data sets. A user's single photo leaves nothing on disk."""
+    memo: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What is worth keeping for the next question about this photo, but not on disk."""
     _features: dict[str, Features] = field(default_factory=dict, repr=False)
 
     @classmethod
