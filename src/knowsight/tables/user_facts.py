@@ -9,15 +9,7 @@ from knowsight.answer import Answer, Fact, Triple
 from knowsight.knowledge.graph import Graph
 from knowsight.knowledge.view import Knowledge
 from knowsight.perception.scene import Scene
-
-
-@dataclass(frozen=True)
-class Upload:
-    """A table given as bytes. No file that it names is ever opened."""
-
-    name: str
-    data: bytes
-
+from knowsight.tables.reading import Upload
 
 Source = str | os.PathLike[str] | Upload | Fact | Triple | tuple[str, str, str, float]
 
@@ -27,6 +19,7 @@ class UserFacts:
     """Tables and triples. Immutable, so threads can share one."""
 
     sources: tuple[Source, ...] = ()
+    removed: tuple[Triple, ...] = ()
 
     @classmethod
     def load(cls, sources: Iterable[Source], photos: str | os.PathLike[str] | None = None) -> Self:
@@ -44,6 +37,9 @@ class UserFacts:
     def refreshed(self) -> Self:
         """Itself, unless a file has changed on disk."""
         return self
+
+    def warm(self, knowledge: Knowledge) -> None:
+        """Index photos and names ahead of the first question."""
 
     def __bool__(self) -> bool:
         return bool(self.sources)
