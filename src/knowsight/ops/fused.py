@@ -57,6 +57,10 @@ def _pad(tensor: Tensor) -> Tensor:
     return nn.functional.pad(tensor, (0, missing)) if missing else tensor
 
 
+def _panels(matrices: Tensor) -> Tensor:
+    return _pad(matrices).unflatten(-1, (-1, LANES)).transpose(-2, -3)
+
+
 def _arrays(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.detach().contiguous().numpy()
@@ -197,7 +201,7 @@ class _Project(torch.autograd.Function):
         norm = torch.stack([mean, gain * inverse_deviation, bias])
         outs = [zeros(len(x), len(nodes), weight.shape[2]) for weight, nodes in zip(weights, ctx.nodes, strict=True)]
         for weight, nodes, out in zip(weights, ctx.nodes, outs, strict=True):
-            _run(projection.project, len(x), x, norm, _pad(weight), nodes, out)
+            _run(projection.project, len(x), x, norm, _panels(weight), nodes, out)
         ctx.save_for_backward(x, norm, inverse_deviation, *weights)
         return tuple(outs)
 
@@ -207,9 +211,8 @@ class _Project(torch.autograd.Function):
         x, norm, inverse_deviation, *weights = ctx.saved_tensors
         d_x, totals, d_weights = zeros(*x.shape), zeros(len(x), 2, x.shape[2]), []
         for weight, nodes, grad in zip(weights, ctx.nodes, grads, strict=True):
-            padded = _pad(weight)
-            d_weight = zeros(*padded.shape)
-            _run(projection.project_backward, len(x), x, norm, padded.mT, nodes, grad, (d_x, d_weight, totals))
+            d_weight = zeros(*_pad(weight).shape)
+            _run(projection.project_backward, len(x), x, norm, _panels(weight.mT), nodes, grad, (d_x, d_weight, totals))
             d_weights.append(d_weight[..., : weight.shape[2]])
         d_bias, d_scale = totals.sum(0)
         through_statistics = torch.stack([d_bias, d_scale * inverse_deviation**2]) / (len(x) * x.shape[1])

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from knowsight.ops.backend import filled, operations
 from knowsight.ops.edges import Edges, by_relation
+from knowsight.ops.linear import linear
 from knowsight.ops.plain import Table
 
 Messages = Callable[[Edges, Tensor, Tensor], Tensor]
@@ -17,7 +18,7 @@ Messages = Callable[[Edges, Tensor, Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Factored:
-    """x[b, n] = [sparse[b, n], shared[n], common[b]], where `sparse` is zero but at K distinct (question, node).
+    """x[b, n] = [shared[n], common[b], sparse[b, n]], where `sparse` is zero but at K distinct (question, node).
 
     A linear map of it is a sum of three small products, so the [B, N, D] tensor is never made.
     """
@@ -33,7 +34,7 @@ class Factored:
         batch, nodes = len(self.common), len(self.shared)
         sparse = self.sparse.new_zeros(batch, nodes, self.sparse.shape[1])
         sparse = sparse.index_put((self.question, self.node), self.sparse)
-        return torch.cat([sparse, self.shared.expand(batch, -1, -1), self.common[:, None].expand(-1, nodes, -1)], -1)
+        return torch.cat([self.shared.expand(batch, -1, -1), self.common[:, None].expand(-1, nodes, -1), sparse], -1)
 
     def tables(self, left: nn.Linear, right: nn.Linear, targets: Tensor) -> tuple[Table, Table]:
         """`left` of every node, and `right` of the targets. An active node gets a row of its own."""
@@ -42,10 +43,10 @@ class Factored:
         rows[self.question, self.node] = torch.arange(nodes, nodes + len(self.node), device=device)
         shared = torch.cat([self.shared, self.shared[self.node]])
 
-        def table(linear: nn.Linear, rows: Tensor) -> Table:
-            for_sparse, for_shared, for_common = self._split(linear.weight.T)
-            values = (shared @ for_shared).index_add_(0, own, self.sparse @ for_sparse)
-            return Table(values, rows, self.common @ for_common + linear.bias, shared=True)
+        def table(side: nn.Linear, rows: Tensor) -> Table:
+            for_shared, for_common, for_sparse = self._split(side.weight.T)
+            values = linear(shared, for_shared.T).index_add_(0, own, self.sparse @ for_sparse)
+            return Table(values, rows, self.common @ for_common + side.bias, shared=True)
 
         own = rows[self.question, self.node]
         return table(left, rows), table(right, rows[:, targets])
@@ -55,10 +56,10 @@ class Factored:
         return [partial(self._sum, weight) for weight in weights]
 
     def _split(self, weight: Tensor) -> Sequence[Tensor]:
-        return weight.split([self.sparse.shape[1], self.shared.shape[1], self.common.shape[1]], -2)
+        return weight.split([self.shared.shape[1], self.common.shape[1], self.sparse.shape[1]], -2)
 
     def _sum(self, weight: Tensor, edges: Edges, weights: Tensor, bias: Tensor) -> Tensor:
-        spread, (for_sparse, for_shared, for_common) = operations(weight).spread, self._split(weight)
+        spread, (for_shared, for_common, for_sparse) = operations(weight).spread, self._split(weight)
         batch, shape = len(self.common), (len(edges.targets), weight.shape[-1])
 
         table, rows = _per_relation(self.shared, for_shared, edges.source, lambda: edges.source_groups)
@@ -87,7 +88,7 @@ def _per_relation(
 ) -> tuple[Tensor, Tensor]:
     """A table [1, M, O] of x[row] @ weight[relation] for the pairs that occur, and each edge's row in it."""
     if len(weight) == 1:
-        return x[None] @ weight, rows
+        return linear(x, weight[0].T)[None], rows
     if x.is_cuda and len(weight) * len(x) * weight.shape[2] < 1 << 28:  # One large product beats many launches.
         picked, counts, group = groups()
         relation = torch.repeat_interleave(torch.tensor(counts, device=x.device), output_size=len(picked))

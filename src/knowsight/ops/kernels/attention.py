@@ -7,7 +7,28 @@ The questions are the inner loop, so that rows which they share are read from me
 import numpy as np
 from numpy import ndarray as Array
 
-from knowsight.ops.kernels.simd import LANES, exp, if_positive, kernel, load, load_splat, maximum, splat, store, total
+from knowsight.ops.kernels.simd import (
+    LANES,
+    aligned_zeros,
+    exp,
+    if_positive,
+    kernel,
+    load,
+    load_splat,
+    maximum,
+    prefetch,
+    splat,
+    store,
+    total,
+)
+
+_AHEAD = 6
+
+
+@kernel
+def _fetch(table: Array, row: int) -> None:
+    for c in range(0, table.shape[1], LANES):
+        prefetch(table, row * table.shape[1] + c)
 
 
 @kernel
@@ -58,7 +79,7 @@ def attend(first: int, last: int, inputs: tuple, slope: float, offset: Array, ou
     """See `plain.attend`. `shift` [B, W] is the sum of both tables' offsets, and `offset` the left one's."""
     left, left_rows, right, right_rows, shift, vector, source, starts = inputs
     (heads, size), width, leak = vector.shape, left.shape[1], splat(slope)
-    scores, own, shares = _scratch(starts, heads), np.empty(width, np.float32), attention.ravel()
+    scores, own, shares = _scratch(starts, heads), aligned_zeros(1, width), attention.ravel()
     for t in range(len(starts) - 1):
         start, edges = starts[t], starts[t + 1] - starts[t]
         for b in range(first, last):
@@ -67,6 +88,8 @@ def attend(first: int, last: int, inputs: tuple, slope: float, offset: Array, ou
                 store(own, c, load(right, right_rows[b, t] * width + c) + load(shift, b * width + c))
                 store(out, to + c, load(offset, b * width + c))
             for e in range(edges):
+                if b == first and start + e + _AHEAD < len(source):
+                    _fetch(left, left_rows[b, source[start + e + _AHEAD]])
                 row, c = left_rows[b, source[start + e]] * width, 0
                 for h in range(heads):
                     lanes, stop = splat(0), c + size
@@ -94,7 +117,7 @@ def attend_backward(
     d_left, d_right, d_shift, d_offset, d_vector = out
     (heads, size), width, leak, one = vector.shape, left.shape[1], splat(slope), splat(1)
     d_shares, means, shares = _scratch(starts, heads), np.empty(heads, np.float32), attention.ravel()
-    own, d_own = np.empty(width, np.float32), np.empty(width, np.float32)
+    own, d_own = aligned_zeros(1, width), aligned_zeros(1, width)
     for t in range(len(starts) - 1):
         start, edges = starts[t], starts[t + 1] - starts[t]
         for b in range(first, last):
@@ -106,6 +129,9 @@ def attend_backward(
             for h in range(heads):
                 means[h] = 0
             for e in range(edges):
+                if b == first and start + e + _AHEAD < len(source):
+                    _fetch(left, left_rows[b, source[start + e + _AHEAD]])
+                    _fetch(d_left, left_rows[b, source[start + e + _AHEAD]])
                 row, c = left_rows[b, source[start + e]] * width, 0
                 for h in range(heads):
                     lanes, stop = splat(0), c + size

@@ -1,13 +1,24 @@
 """Batch norm, ReLU and a linear map, a tile of nodes at a time, so that the activations never reach memory.
 
-`x` is [B, N, W] and a weight is [B, W, padded]; W and `padded` are multiples of `LANES`. `norm` is [3, W]: the
-activation is relu((x - norm[0]) * norm[1] + norm[2]).
+`x` is [B, N, W], with W a multiple of `LANES`. A matrix comes as panels [columns / LANES, rows, LANES]. `norm` is
+[3, W]: the activation is relu((x - norm[0]) * norm[1] + norm[2]). A tile's rows are one vector longer than they
+need be, or at widths such as 1,024 they would all compete for the same few places in the cache.
 """
 
 import numpy as np
 from numpy import ndarray as Array
 
-from knowsight.ops.kernels.simd import LANES, if_positive, kernel, load, load_splat, maximum, splat, store
+from knowsight.ops.kernels.simd import (
+    LANES,
+    aligned_zeros,
+    if_positive,
+    kernel,
+    load,
+    load_splat,
+    maximum,
+    splat,
+    store,
+)
 from knowsight.ops.kernels.sums import add_scaled
 
 TILE = 48
@@ -15,14 +26,14 @@ TILE = 48
 
 @kernel
 def _add_product(a: Array, row_step: int, step: int, b: Array, out: Array) -> None:
-    """out += A b, where A[i, k] is a.flat[i * row_step + k * step]. Eight rows of `out` stay in registers."""
+    """out += A B, where A[i, k] is a.flat[i * row_step + k * step]. Eight rows of `out` stay in registers."""
     rows, columns = out.shape
-    for j in range(0, columns, LANES):
-        for i in range(0, rows, 8):
-            to = i * columns + j
+    for i in range(0, rows, 8):
+        for j in range(len(b)):
+            to = i * columns + j * LANES
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0)
-            for k in range(len(b)):
-                at, v = i * row_step + k * step, load(b, k * columns + j)
+            for k in range(b.shape[1]):
+                at, v = i * row_step + k * step, load(b, (j * b.shape[1] + k) * LANES)
                 s0 += load_splat(a, at) * v
                 s1 += load_splat(a, at + row_step) * v
                 s2 += load_splat(a, at + 2 * row_step) * v
@@ -37,20 +48,16 @@ def _add_product(a: Array, row_step: int, step: int, b: Array, out: Array) -> No
 
 
 @kernel
-def _zeros(rows: int, columns: int) -> Array:
-    """A matrix that starts on a cache line, as a vector across two lines loads at half the speed."""
-    room = np.zeros(rows * columns + LANES, np.float32)
-    skip = -np.int64(room.ctypes.data) // 4 % LANES
-    return room[skip : skip + rows * columns].reshape(rows, columns)
-
-
-@kernel
 def _activate(x: Array, norm: Array, nodes: Array, tile: Array) -> None:
     width = x.shape[1]
     for i in range(len(nodes)):
         for c in range(0, width, LANES):
             centred = load(x, nodes[i] * width + c) - load(norm, c)
-            store(tile, i * width + c, maximum(splat(0), centred * load(norm, width + c) + load(norm, 2 * width + c)))
+            store(
+                tile,
+                i * tile.shape[1] + c,
+                maximum(splat(0), centred * load(norm, width + c) + load(norm, 2 * width + c)),
+            )
 
 
 @kernel
@@ -73,8 +80,8 @@ def moments(first: int, last: int, x: Array, pivot: Array, out: Array) -> None:
 @kernel
 def project(first: int, last: int, x: Array, norm: Array, weight: Array, nodes: Array, out: Array) -> None:
     """out[b, i] += activation[b, nodes[i]] @ weight[b]."""
-    width, padded, columns = x.shape[2], weight.shape[2], out.shape[2]
-    tile, product = _zeros(TILE, width), _zeros(TILE, padded)
+    pitch, padded, columns = x.shape[2] + LANES, weight.shape[1] * LANES, out.shape[2]
+    tile, product = aligned_zeros(TILE, pitch), aligned_zeros(TILE, padded)
     products = product.ravel()
     for b in range(first, last):
         rows = out[b].ravel()
@@ -82,7 +89,7 @@ def project(first: int, last: int, x: Array, norm: Array, weight: Array, nodes: 
             some = nodes[start : start + TILE]
             _activate(x[b], norm, some, tile)
             products.fill(0)
-            _add_product(tile, width, 1, weight[b], product)
+            _add_product(tile, pitch, 1, weight[b], product)
             for i in range(len(some)):
                 add_scaled(rows, (start + i) * columns, products, i * padded, columns, np.float32(1))
 
@@ -93,8 +100,9 @@ def project_backward(
 ) -> None:
     """Add to `out`: the gradient g at the norm's output, the weight's, and [B, 2, W] sums of g and g (x - mean)."""
     d_normed, d_weight, sums = out
-    width, padded, columns = x.shape[2], transposed.shape[1], grad.shape[2]
-    tile, d_tile, d_product = _zeros(TILE, width), _zeros(TILE, width), _zeros(TILE, padded)
+    width, pitch, padded, columns = x.shape[2], x.shape[2] + LANES, d_weight.shape[2], grad.shape[2]
+    tile, d_tile, d_product = aligned_zeros(TILE, pitch), aligned_zeros(TILE, pitch), aligned_zeros(TILE, padded)
+    d_panels = aligned_zeros(padded, TILE).reshape(padded // LANES, TILE, LANES)
     d_tiles, d_products = d_tile.ravel(), d_product.ravel()
     for b in range(first, last):
         rows = grad[b].ravel()
@@ -105,12 +113,15 @@ def project_backward(
             d_tiles.fill(0)
             for i in range(len(some)):
                 add_scaled(d_products, i * padded, rows, (start + i) * columns, columns, np.float32(1))
-            _add_product(tile, 1, width, d_product, d_weight[b])
-            _add_product(d_product, padded, 1, transposed[b, :columns], d_tile)
+            for j in range(len(d_panels)):
+                for i in range(TILE):
+                    store(d_panels, (j * TILE + i) * LANES, load(d_product, i * padded + j * LANES))
+            _add_product(tile, 1, pitch, d_panels, d_weight[b])
+            _add_product(d_product, padded, 1, transposed[b], d_tile)
             for i in range(len(some)):
                 row, to = (b * x.shape[1] + some[i]) * width, 2 * b * width
                 for c in range(0, width, LANES):
-                    g = if_positive(load(tile, i * width + c), load(d_tile, i * width + c), splat(0))
+                    g = if_positive(load(tile, i * pitch + c), load(d_tile, i * pitch + c), splat(0))
                     store(d_normed, row + c, load(d_normed, row + c) + g)
                     store(sums, to + c, load(sums, to + c) + g)
                     store(sums, to + width + c, load(sums, to + width + c) + g * (load(x, row + c) - load(norm, c)))

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core.cgutils import get_or_insert_function
@@ -76,9 +77,16 @@ def _if_positive(builder: Any, test: Any, yes: Any, no: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", test, _FLOATS([0.0] * LANES)), yes, no)
 
 
+def _prefetch(builder: Any, data: Any, offset: Any) -> None:
+    address, number = builder.bitcast(builder.gep(data, [offset]), ir.IntType(8).as_pointer()), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+    builder.call(get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *map(number, (0, 3, 1))])
+
+
 _PLACE = (types.Array, types.intp)
 load = _instruction(_vector, lambda b, data, at: b.load(_address(b, data, at), align=4), *_PLACE)
 store = _instruction(types.none, lambda b, data, at, v: b.store(v, _address(b, data, at), align=4), *_PLACE, _vector)
+prefetch = _instruction(types.none, _prefetch, *_PLACE)
 splat = _instruction(_vector, _splat, types.float32)
 load_splat = _instruction(_vector, lambda b, data, at: _splat(b, b.load(b.gep(data, [at]))), *_PLACE)
 total = _instruction(types.float32, _total, _vector)
@@ -97,6 +105,14 @@ def _arithmetic(name: str, *operators: Callable[..., Any]) -> None:
 _arithmetic("fadd", operator.add, operator.iadd)
 _arithmetic("fsub", operator.sub)
 _arithmetic("fmul", operator.mul)
+
+
+@kernel
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """A matrix that starts on a cache line, as a vector across two lines loads at half the speed."""
+    room = np.zeros(rows * columns + LANES, np.float32)
+    skip = -np.int64(room.ctypes.data) // 4 % LANES
+    return room[skip : skip + rows * columns].reshape(rows, columns)
 
 
 @kernel
