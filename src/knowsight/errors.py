@@ -17,6 +17,10 @@ class TooLargeError(KnowsightError):
     """An input is past one of the stated limits."""
 
 
+class ModelError(KnowsightError):
+    """A pretrained model cannot be had. No other question would fare better."""
+
+
 def require_extra(extra: str) -> None:
     """Refuse, naming the extra to install, unless its packages are present."""
     if not all(map(find_spec, _EXTRAS[extra])):

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,6 +34,12 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
     """Protect a file or a folder with anything in it, unless the user asked to replace it."""
     if not overwrite and path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise KnowsightError(f"{path} already exists: choose another place, or pass --overwrite")
+
+
+def refuse_inputs(path: Path, inputs: Iterable[Path]) -> None:
+    """Never write over a file that the same command reads."""
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise KnowsightError(f"{path} is also an input: choose another place for the output")
 
 
 @contextmanager

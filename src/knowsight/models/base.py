@@ -65,6 +65,8 @@ class Scores:
     """From a fusion: [B, C, branches], each branch's weight in each candidate, adding up to 1."""
     trace: Any = None
     """Whatever the maker's `explain` or `loss` wants back."""
+    proposed: Sequence[Sequence[str]] | None = None
+    """From a branch that also scores the others' candidates: those that it puts forward itself."""
 
     def top(self, row: int, count: int) -> list[tuple[str, float]]:
         """One question's best candidates with their probabilities."""
@@ -81,6 +83,8 @@ class Evidence:
     paths: tuple[FactPath, ...] = ()
     """All paths that the computation used, best first. The answer keeps the strongest five."""
     steps: tuple[Step, ...] = ()
+    weak: bool = False
+    """Whether the paths are too faint to be worth showing, unless they decided the answer."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,10 @@ class BranchConfig(Config):
     def needs(self) -> Needs:
         """What a question must come with: labels (given, or else seen in the pixels), pixels, or regions."""
         return "labels"
+
+    def takes(self, example: Example) -> bool:
+        """Whether the branch has all that it needs for a question whose photo is not on disk."""
+        return self.needs == "labels" and example.labels is not None
 
     def derive(self, data: TrainingData) -> Assets:
         """Runs once, before training. It does not run where a model is loaded or started from another."""
@@ -186,6 +194,14 @@ class Fusion(nn.Module):
 
     def forward(self, scores: Mapping[str, Scores]) -> Scores:
         """`weights` follows the order of `scores`. Branches that use the graph may be left out of `scores`."""
+        raise NotImplementedError
+
+    def prepare(self, scores: Mapping[str, Scores]) -> list[Any]:
+        """For a stacked fusion: what it reads of each question, so that the trainer runs the branches only once."""
+        raise NotImplementedError
+
+    def fuse(self, items: Sequence[Any]) -> Scores:
+        """For a stacked fusion: `forward`, from prepared questions."""
         raise NotImplementedError
 
     def loss(self, fused: Scores, credits: Sequence[Credits]) -> Tensor | None:

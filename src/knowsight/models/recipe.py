@@ -36,11 +36,17 @@ class TrainingConfig(Config):
     """The share of photos held out of train, to choose the best epoch and to fit confidences."""
     min_votes: int = Field(10, ge=1)
     """An answer enters the vocabulary with this many votes in train."""
+    keep_answers: bool = True
+    """When starting from another model, keep its vocabulary. False finds a new one, as after VQAv2 pretraining."""
     max_answers: int | None = Field(None, gt=0)
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
     """`auto` is mixed precision on a GPU and float32 on a CPU."""
-    devices: int = Field(1, gt=0)
-    nodes: int = Field(1, gt=0)
+    cache_gigabytes: float = Field(2, ge=0)
+    """Prepared questions stay in memory up to this size; the others are prepared again in each epoch."""
+    fusion_questions: int = Field(0, ge=0)
+    """For a stacked fusion: hold out further photos from the branches until it has this many questions."""
+    fusion_epochs: int = Field(30, ge=0)
+    fusion_learning_rate: float = Field(1e-2, gt=0)
 
 
 class Recipe(Config):

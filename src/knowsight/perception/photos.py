@@ -5,6 +5,7 @@ import os
 import warnings
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -27,7 +28,7 @@ class Photo:
     def __init__(self, source: PhotoSource, name: str = "the photo") -> None:
         if not isinstance(source, str | os.PathLike | bytes | Image.Image):
             raise KnowsightError(f"a photo is a path, bytes or a PIL image, not {type(source).__name__}")
-        self._source = source.copy() if isinstance(source, Image.Image) else source
+        self._source = source
         self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else name
 
     @cached_property
@@ -46,13 +47,18 @@ class Photo:
                 raise Image.DecompressionBombError
             if not image.width * image.height:
                 raise ValueError("it has no pixels")
-            return _normalise(image)
+            return _normalise(image.copy() if image is self._source else image)
         except Image.DecompressionBombError:
             raise TooLargeError(f"{self.name} is over the limit of {MAX_PIXELS // 10**6} megapixels") from None
         except UnidentifiedImageError:
             raise KnowsightError(f"{self.name} is not an image in a known format, such as JPEG, PNG or HEIC") from None
         except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
             raise KnowsightError(f"{self.name} is damaged or cut off: {' '.join(str(error).split())}") from error
+
+    def checked(self) -> Self:
+        """Decode it now, so that a bad file is refused even where the answer would not need its pixels."""
+        _ = self.image
+        return self
 
     def _read(self) -> bytes:
         data = self._source

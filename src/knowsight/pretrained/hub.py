@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from tokenizers import Tokenizer
 
-from knowsight.errors import KnowsightError
+from knowsight.errors import ModelError
 from knowsight.files import digest
 
 P = ParamSpec("P")
@@ -47,7 +47,7 @@ class Checkpoint:
         """One of its files, downloaded first where it is not on disk."""
         if self.name not in REVISIONS and Path(self.name).is_dir():
             if not (path := Path(self.name, name)).is_file():
-                raise KnowsightError(f"the model folder {self.name} has no {name}")
+                raise ModelError(f"the model folder {self.name} has no {name}")
             return path
         from huggingface_hub import constants
 
@@ -86,7 +86,7 @@ def _download(model: str, revision: str, name: str) -> Path:
         return Path(hf_hub_download(model, name, revision=revision))
     except Exception as error:  # the hub raises its HTTP library's errors as well as its own
         reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise KnowsightError(f"cannot download the model {model} from huggingface.co: {reason}") from error
+        raise ModelError(f"cannot download the model {model} from huggingface.co: {reason}") from error
     finally:
         logger.setLevel(level)
 

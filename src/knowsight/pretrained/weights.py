@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from knowsight import devices
-from knowsight.errors import KnowsightError
+from knowsight.errors import ModelError
 from knowsight.files import atomic, cache_dir
 from knowsight.pretrained.hub import Checkpoint
 
@@ -35,7 +35,7 @@ class Weights:
         try:
             self._source = safe_open(self._path, "pt")
         except SafetensorError as error:
-            raise KnowsightError(f"{self._path} is damaged: delete it, and it is downloaded again") from error
+            raise ModelError(f"{self._path} is damaged: delete it, and it is downloaded again") from error
         self._names = set(self._source.keys())
         self._cache = cache_dir("weights") / f"{checkpoint.key}-{part}-int8-v{_CONVERSION_VERSION}.safetensors"
         self._converted: dict[str, Tensor] = {}

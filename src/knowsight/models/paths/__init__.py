@@ -1,0 +1,1 @@
+"""The parts of the paths branch: the facts near a question, and the vectors of their texts."""

@@ -1,0 +1,71 @@
+"""Tiny random checkpoints in the published layouts, and the contract that every preset must meet."""
+
+import json
+import string
+
+import torch
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+from typer.testing import CliRunner
+
+SIZES = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+
+
+def word_piece_tokenizer(words=(), extra=()):
+    """Whole `words`, and any other ASCII text letter by letter."""
+    letters = string.ascii_lowercase + string.digits
+    specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *extra]
+    pieces = dict.fromkeys([*specials, *letters, *string.punctuation, *(f"##{c}" for c in letters), *words])
+    tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(pieces)}, unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    tokenizer.decoder = decoders.WordPiece()
+    tokenizer.add_special_tokens(specials)
+    return tokenizer
+
+
+def save(model, tokenizer, folder):
+    model.eval().save_pretrained(folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return str(folder)
+
+
+def text_encoder(folder, words=()):
+    """A BERT folder, to give as a branch's `encoder`."""
+    from transformers import BertConfig, BertModel
+
+    tokenizer = word_piece_tokenizer(words)
+    torch.manual_seed(0)
+    model = BertModel(BertConfig(vocab_size=tokenizer.get_vocab_size(), max_position_embeddings=64, **SIZES))
+    return save(model, tokenizer, folder)
+
+
+def run(*arguments):
+    """Run the command line in this process and return its standard output."""
+    from knowsight.app.main import app
+
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def check_contract(recipe, train, test, out, *, knowledge=None, at_least=0.9):
+    """The recipe learns the task, and its folder gives the same answer through `ask --model` as through Python.
+
+    At least one test example must have a photo. Returns the loaded guide.
+    """
+    from knowsight import Knowsight
+    from knowsight.training.trainer import train as fit
+
+    fit(recipe, train, out, knowledge=knowledge)
+    guide = Knowsight.load(out)
+    answers = guide.answer([guide.query(example) for example in test])
+    right = sum(answer.answer in example.answers for answer, example in zip(answers, test, strict=True))
+    assert right >= at_least * len(test), f"{right} of {len(test)}"
+    for answer in answers:
+        assert abs(sum(answer.branches.values()) - 1) < 1e-4
+        assert 0 <= answer.confidence <= 1
+    example = next(example for example in test if example.photo)
+    printed = json.loads(run("ask", example.photo, example.question, "--model", out, "--json"))
+    assert printed == json.loads(json.dumps(guide.ask(example.photo, example.question).to_dict()))
+    return guide
