@@ -40,4 +40,4 @@ def plot_coverage(confidences: Sequence[float], credits: Sequence[float], path: 
     axes.set(xlabel="Questions answered, surest first (%)", ylabel="%", xlim=(0, 100), ylim=(0, 102))
     axes.grid(alpha=0.3)
     axes.legend()
-    figure.savefig(path, dpi=150)
+    figure.savefig(path, format="png", dpi=150)

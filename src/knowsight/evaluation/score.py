@@ -1,5 +1,6 @@
 """Score predictions against a data set's references."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from knowsight.errors import KnowsightError
 from knowsight.evaluation.calibration import calibration
 from knowsight.evaluation.predictions import Prediction, read_predictions
 from knowsight.evaluation.scorer import Scorer
+from knowsight.files import atomic, refuse_existing
 
 
 @dataclass(frozen=True)
@@ -102,12 +104,27 @@ class Scored:
         return self.benchmark.scorer.results(self.predictions)
 
 
-def score(name: str, predictions: Path | str, data: Path | str, split: str | None = None) -> dict[str, Any]:
-    """Score a results file, or the lines from `predict`. Questions that it leaves out are not counted."""
+def score(
+    name: str,
+    predictions: Path | str,
+    data: Path | str,
+    split: str | None = None,
+    results: Path | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Score a results file, or the lines from `predict`. Questions that it leaves out are not counted.
+
+    `results` is where to write the official results file.
+    """
     benchmark = Benchmark.open(name, data, split)
-    if not any(example.answers for example in benchmark.examples):
+    if not (results or any(example.answers for example in benchmark.examples)):
         raise KnowsightError(f"the {benchmark.split} split of {benchmark.name} comes without answers to score against")
-    return benchmark.score(read_predictions(Path(predictions))).to_dict()
+    scored = benchmark.score(read_predictions(Path(predictions)))
+    if results:
+        refuse_existing(results, overwrite)
+        with atomic(results) as draft:
+            draft.write_text(json.dumps(scored.results()) + "\n", encoding="utf-8")
+    return scored.to_dict()
 
 
 def describe(result: Mapping[str, Any]) -> str:

@@ -14,9 +14,7 @@ from knowsight.knowledge.embedded import embedded_graph
 from knowsight.knowledge.graph import Graph
 from knowsight.knowledge.sources import identify, is_background
 from knowsight.knowledge.view import Knowledge
-
-TABLES = "tables"
-"""Where a folder from `facts build` keeps the user's own tables, beside the graph of the other files."""
+from knowsight.tables import stored
 
 T = TypeVar("T")
 
@@ -42,7 +40,7 @@ def split_sources(sources: Iterable[T]) -> tuple[list[Graph], list[T]]:
         background = path is not None and (path.is_dir() or is_background(path))
         if path and background and len(graph := load_graph(path)):
             graphs.append(graph)
-        if not (path and background) or (path / TABLES).exists():
+        if not (path and background) or (path / stored.FILE).exists():
             own.append(source)
     return graphs, own
 
