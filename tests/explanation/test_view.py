@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from knowsight.answer import Alternative, Answer, Fact, FactPath, Seen, Step
-from knowsight.explanation.layout import lanes, walk
+from knowsight.explanation.layout import follow, lanes
 from knowsight.explanation.view import editable, fragment, page, percent
 from knowsight.perception.photos import Photo
 
@@ -114,7 +114,7 @@ def test_a_page_carries_no_metadata_path_or_link(tmp_path, folder):
 def test_the_direction_of_each_step_is_recovered(backward):
     concepts = tuple(f"thing {at}" for at in range(len(backward) + 1))
     ends = [concepts[at : at + 2][:: -1 if back else 1] for at, back in enumerate(backward)]
-    route = walk([Fact(head, "near", tail) for head, tail in ends], concepts[-1])
+    route = follow([Fact(head, "near", tail) for head, tail in ends], concepts[-1])
     assert (route.concepts, route.backward) == (concepts, tuple(backward))
 
 

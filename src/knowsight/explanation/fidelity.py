@@ -5,25 +5,23 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knowsight.answer import Answer, FactPath, Triple
 from knowsight.datasets.example import Example
 from knowsight.errors import KnowsightError
-from knowsight.explanation.hops import EVERY, hops, wrongness
 from knowsight.explanation.columns import table
+from knowsight.explanation.hops import EVERY, graph_of, hops, wrongness
 from knowsight.files import digest
 from knowsight.knowledge.graph import Graph
 from knowsight.knowledge.linking import link
 from knowsight.knowledge.view import Knowledge
 from knowsight.models.base import Query
+from knowsight.models.model import Model
 from knowsight.progress import track
 from knowsight.text import answer_key, concept_id
-
-if TYPE_CHECKING:
-    from knowsight.models.model import Model
 
 SIZES = (1, 3, 5)
 Method = Callable[[Query, Answer], Iterable[FactPath]]
@@ -45,7 +43,7 @@ class Trial(NamedTuple):
 
 
 def measure_explanations(
-    model: "Model",
+    model: Model,
     examples: Sequence[Example],
     query: Callable[[Example], Query],
     seed: int = 0,
@@ -106,7 +104,7 @@ def describe(result: Mapping[str, Any]) -> str:
 
 
 def run_trials(
-    model: "Model", query: Query, answer: Answer, methods: Mapping[str, Method], chance: random.Random
+    model: Model, query: Query, answer: Answer, methods: Mapping[str, Method], chance: random.Random
 ) -> list[Trial]:
     """Try each method's facts, and as many random ones as the first method has. Equal sets are asked once."""
     ranked = {name: facts_of(method(query, answer)) for name, method in methods.items()}
@@ -135,7 +133,7 @@ def facts_of(paths: Iterable[FactPath]) -> list[Triple]:
 
 
 def nearby_facts(
-    model: "Model", query: Query, answer: Answer, cited: Sequence[Triple], chance: random.Random
+    model: Model, query: Query, answer: Answer, cited: Sequence[Triple], chance: random.Random
 ) -> list[Triple]:
     """As many other facts as are `cited`, drawn evenly from those at a thing seen, a word asked or the answer."""
     knowledge = graph_of(model, query).without(cited)
@@ -143,14 +141,6 @@ def nearby_facts(
     concepts += [mention.id for mention in link(query.question, knowledge)]
     numbers = np.unique(knowledge.steps(concepts, EVERY, EVERY).fact).tolist()
     return [knowledge.fact(number).triple for number in chance.sample(numbers, min(len(cited), len(numbers)))]
-
-
-def graph_of(model: "Model", query: Query) -> Knowledge:
-    """The facts that the model reads: a graph network's own pruned graph, else the query's."""
-    for branch in model.branches.values():
-        if isinstance(graph := getattr(branch, "graph", None), Graph):
-            return replace(query.knowledge, graphs=(graph,))
-    return query.knowledge
 
 
 def without(query: Query, facts: Iterable[Triple]) -> Query:

@@ -1,17 +1,29 @@
 """How wrong an answer is: the number of facts between it and the nearest reference answer."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from knowsight.knowledge.graph import Graph
 from knowsight.knowledge.view import Knowledge
+from knowsight.models.base import Query
+from knowsight.models.model import Model
 from knowsight.text import answer_key, concept_id
 
 MOST_HOPS = 8
 EVERY = 2**31
 """A cap for `Knowledge.steps` that keeps every fact."""
+
+
+def graph_of(model: Model, query: Query) -> Knowledge:
+    """The facts that the model reads: a graph network's own pruned graph, else the query's."""
+    for branch in model.branches.values():
+        if isinstance(graph := getattr(branch, "graph", None), Graph):
+            return replace(query.knowledge, graphs=(graph,))
+    return query.knowledge
 
 
 def hops(knowledge: Knowledge, prediction: str | None, references: Iterable[str]) -> int | None:

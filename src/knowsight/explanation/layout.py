@@ -11,18 +11,12 @@ Role = Literal["seen", "start", "between", "answer"]
 
 
 @dataclass(frozen=True)
-class Walk:
+class Route:
     """A path's concepts in order. Fact i joins concepts i and i + 1, from tail to head where `backward[i]`."""
 
     concepts: tuple[str, ...]
     facts: tuple[Fact, ...]
     backward: tuple[bool, ...]
-
-    def __str__(self) -> str:
-        steps = zip(self.facts, self.backward, self.concepts[1:], strict=True)
-        return self.concepts[0] + "".join(
-            f" <--{fact.relation}-- {end}" if back else f" --{fact.relation}--> {end}" for fact, back, end in steps
-        )
 
 
 @dataclass
@@ -39,7 +33,7 @@ class Cell:
     rows: int = 1
 
 
-def walk(facts: Sequence[Fact], answer: str | None) -> Walk:
+def follow(facts: Sequence[Fact], answer: str | None) -> Route:
     """Find which way each fact was walked: the reading whose facts join up and which ends at the answer."""
     readings = []
     for first_backward in (False, True):
@@ -49,23 +43,23 @@ def walk(facts: Sequence[Fact], answer: str | None) -> Walk:
             joined += here in (head, tail)
             backward.append(here == tail != head)
             concepts.append(fact.head if backward[-1] else fact.tail)
-        readings.append(((joined, _same(concepts[-1], answer)), Walk(tuple(concepts), tuple(facts), tuple(backward))))
+        readings.append(((joined, _same(concepts[-1], answer)), Route(tuple(concepts), tuple(facts), tuple(backward))))
     return max(readings, key=lambda reading: reading[0])[1]
 
 
 def lanes(answer: Answer) -> list[Cell]:
     """One row a path, concepts in odd columns and facts in even ones. Equal cells on adjacent rows become one."""
-    walks = [(walk(path.facts, answer.answer), path.share) for path in answer.paths if path.facts]
-    if not walks:
+    routes = [(follow(path.facts, answer.answer), path.share) for path in answer.paths if path.facts]
+    if not routes:
         return []
-    starts = [route.concepts[0] for route, _ in walks]
-    beginnings = [route.concepts[:2] for route, _ in walks]
-    walks.sort(key=lambda pair: (starts.index(pair[0].concepts[0]), beginnings.index(pair[0].concepts[:2])))
-    last = 2 * max(len(route.facts) for route, _ in walks) + 1
+    starts = [route.concepts[0] for route, _ in routes]
+    beginnings = [route.concepts[:2] for route, _ in routes]
+    routes.sort(key=lambda pair: (starts.index(pair[0].concepts[0]), beginnings.index(pair[0].concepts[:2])))
+    last = 2 * max(len(route.facts) for route, _ in routes) + 1
     seen = {concept_key(thing.concept) for thing in answer.seen}
     cells: list[Cell] = []
     above: dict[tuple[object, ...], Cell] = {}
-    for row, (route, share) in enumerate(walks, 1):
+    for row, (route, share) in enumerate(routes, 1):
         columns = [*range(1, 2 * len(route.facts), 2), last]
         roles: list[Role] = ["between"] * len(columns)
         roles[0] = "seen" if concept_key(route.concepts[0]) in seen else "start"

@@ -23,6 +23,7 @@ ADDED = "added by you"
 """The source of a fact that came as an edit."""
 KEPT_VIEWS = 4
 """How many sets of uploaded facts stay read, so that asking again does not read them again."""
+Files = tuple[tuple[str, bytes], ...]
 _EDITS = TypeAdapter(list[Edit])
 
 
@@ -35,6 +36,7 @@ class Question(BaseModel):
     photo: UploadFile | None = Field(None, description="The photo.")
     example: int | None = Field(None, ge=0, description="In place of a photo: that of a question from /api/random.")
     facts: list[UploadFile] = Field([], description="Tables or triples, used for this request alone.")
+    photos: list[UploadFile] = Field([], description="Example photos for those tables, named by the rows' ids.")
     without: list[str] = Field([], description="Facts to switch off, each as HEAD|RELATION|TAIL.")
     edits: str = Field("[]", description="A JSON list of facts to add or switch off, as /api/edits takes them.")
     about: str | None = Field(None, description="The id of the row that the photo shows.")
@@ -61,23 +63,25 @@ class Desk:
 
     def answer(self, question: Question) -> Answer:
         scene = self._photo(question)
-        tables = tuple(Upload(_name(table, "facts.csv"), table.file.read()) for table in question.facts)
+        tables, photos = _files(question.facts, "facts.csv"), _files(question.photos, "photo.jpg")
         added = tuple(Fact(*triple, ADDED) for triple in question.edited("on"))
         try:
             self.guide.refresh()
         except (KnowsightError, OSError) as error:
             raise HTTPException(503, f"the server's facts changed and cannot be read: {error}") from error
-        guide = self._view(tables, added)
+        guide = self._view(tables, photos, added)
         guide.refresh()
         without = [*question.without, *question.edited("off")]
         return guide.ask(
             scene, question.question, without=without, about=question.about, facts_only=question.facts_only
         )
 
-    def _make_view(self, tables: tuple[Upload, ...], added: tuple[Fact, ...]) -> "Knowsight":
+    def _make_view(self, tables: Files, photos: Files, added: tuple[Fact, ...]) -> "Knowsight":
         if added:
-            return self._view(tables, ()).with_facts(added)
-        return self.guide.with_facts(tables) if tables else self.guide
+            return self._view(tables, photos, ()).with_facts(added)
+        if photos and not tables:
+            raise KnowsightError("example photos need a table in the same request")
+        return self.guide.with_facts([Upload(*table, dict(photos)) for table in tables]) if tables else self.guide
 
     def _photo(self, question: Question) -> Photo | Scene:
         if question.photo and question.example is None:
@@ -87,6 +91,10 @@ class Desk:
         if question.example >= len(self.examples):
             raise HTTPException(422, f"example: the server has {len(self.examples)} examples, counted from 0")
         return self.guide.query(self.examples[question.example]).scene
+
+
+def _files(uploads: Sequence[UploadFile], otherwise: str) -> Files:
+    return tuple((_name(upload, otherwise), upload.file.read()) for upload in uploads)
 
 
 def _name(upload: UploadFile, otherwise: str) -> str:

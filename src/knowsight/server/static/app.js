@@ -37,12 +37,14 @@ function edits() {
 
 function questionForm() {
   if (!state.photo && !state.drawn) throw new Error("Choose a photo first.");
-  checkSize([state.photo, ...state.tables]);
+  const examples = state.tables.length ? [...$("examples").files] : [];
+  checkSize([state.photo, ...state.tables, ...examples]);
   const form = new FormData();
   form.set("question", $("question").value);
   if (state.photo) form.set("photo", state.photo);
   else form.set("example", state.drawn.example);
   for (const table of state.tables) form.append("facts", table);
+  for (const photo of examples) form.append("photos", photo);
   form.set("edits", JSON.stringify(edits()));
   form.set("about", $("about").value.trim());
   form.set("facts_only", $("facts-only").checked);
@@ -131,7 +133,7 @@ function setPhoto(photo, drawn = null) {
   if (photo) $("preview").src = URL.createObjectURL(photo);
 }
 
-/** Take photos and tables. Each is copied, as a browser refuses to send a file that has changed since it was chosen. */
+/** Take photos and tables. Each is copied, as browsers refuse to send a file that changed after it was chosen. */
 const takeFiles = reporting(async (files, isTable = (file) => TABLE.test(file.name)) => {
   checkSize(files);
   for (const file of files) {
@@ -180,7 +182,7 @@ $("question").onkeydown = (event) => {
   event.preventDefault();
   $("ask").requestSubmit();
 };
-$("about").onchange = $("facts-only").onchange = factsChanged;
+$("about").onchange = $("examples").onchange = $("facts-only").onchange = factsChanged;
 
 $("view").onchange = ({ target }) => {
   const fact = JSON.parse(target.dataset.fact);
