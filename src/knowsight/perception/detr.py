@@ -1,10 +1,7 @@
 """DETR (Carion et al. 2020) with a ResNet-50, for inference: batch norms folded in, channels last, bfloat16."""
 
-import json
 import math
 from collections.abc import Mapping
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -12,8 +9,10 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-REPOSITORY = "facebook/detr-resnet-50"
-REVISION = "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+from knowsight import devices
+from knowsight.pretrained.hub import Checkpoint, shared
+
+NAME = "facebook/detr-resnet-50"
 _BACKBONE = "model.backbone.conv_encoder.model."
 _HEADS = 8
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -35,11 +34,11 @@ class Detections(NamedTuple):
 class Detr:
     """The published weights, read by their names in the checkpoint."""
 
-    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
-        names = json.loads((folder / "config.json").read_text(encoding="utf-8"))["id2label"]
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
+        names = checkpoint.config()["id2label"]
         self.classes = [names[str(at)] for at in range(len(names))]
         self.device, self.dtype = device, dtype
-        weights = _fold_batch_norms(load_file(folder / "model.safetensors"))
+        weights = _fold_batch_norms(load_file(checkpoint.file("model.safetensors")))
         self._weights = {
             name: weight.to(device, dtype, memory_format=torch.channels_last) if weight.ndim == 4 else weight.to(device)
             for name, weight in weights.items()
@@ -138,14 +137,8 @@ def _sine_positions(channels: int, height: int, width: int) -> Tensor:
     return torch.cat([waves(height).repeat_interleave(width, 0), waves(width).repeat(height, 1)], 1)
 
 
-@cache
+@shared
 def detr() -> Detr:
-    """The pinned detector, on the GPU where there is one."""
-    from huggingface_hub import snapshot_download
-
-    folder = Path(
-        snapshot_download(
-            REPOSITORY, revision=REVISION, allow_patterns=["config.json", "model.safetensors"], local_files_only=True
-        )
-    )
-    return Detr(folder, torch.device("cpu"), torch.bfloat16)
+    """The pinned detector, on this process's device."""
+    fast = devices.precision() != "float32" and devices.has_bfloat16()
+    return Detr(Checkpoint(NAME), devices.device(), torch.bfloat16 if fast else torch.float32)

@@ -7,7 +7,7 @@ detector, on photos scaled to the area of a 448-pixel square. Any other name is 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
@@ -23,6 +23,7 @@ from knowsight.perception import detr
 from knowsight.perception.photos import Photo
 from knowsight.perception.scene import Scene
 from knowsight.perception.store import Features, FeatureStore
+from knowsight.pretrained.hub import REVISIONS
 
 DEFAULT_SOURCE = "detr-448"
 DETECTED_REGIONS = 36
@@ -83,18 +84,28 @@ def regions(scene: Scene, source: str = DEFAULT_SOURCE, count: int | None = None
     return Regions.unpack(stored).first(count)
 
 
-def extract(photos: Iterable[Photo], store: FeatureStore, source: str = DEFAULT_SOURCE) -> int:
-    """Detect the regions of the photos that the store lacks, and return how many those were."""
+def extract(photos: Iterable[Photo], store: FeatureStore, source: str = DEFAULT_SOURCE) -> tuple[int, list[str]]:
+    """Detect the regions of the photos that the store lacks. Returns how many, and why any could not be read."""
     name, size = store_name(source), detector_size(source)
     if size is None:
         raise KnowsightError(f"{source!r} does not name the detector, as {DEFAULT_SOURCE} does")
-    missing = (photo for photo in photos if not store.has(name, photo.digest))
-    done = 0
-    while window := {photo.digest: photo.image for photo in islice(missing, _WINDOW)}:
+    added, unreadable = 0, []
+    store.has(name, "")  # A store that cannot be opened is no fault of a photo's.
+
+    def missing() -> Iterator[tuple[str, Image.Image]]:
+        for photo in photos:
+            try:
+                if not store.has(name, photo.digest):
+                    yield photo.digest, photo.image
+            except KnowsightError as error:
+                unreadable.append(str(error))
+
+    waiting = missing()
+    while window := dict(islice(waiting, _WINDOW)):
         for key, found in zip(window, detect(list(window.values()), size), strict=True):
             store.put(name, key, found.pack())
-        done += len(window)
-    return done
+        added += len(window)
+    return added, unreadable
 
 
 def detect(images: Sequence[Image.Image], size: int) -> list[Regions]:
@@ -127,7 +138,7 @@ def store_name(source: str) -> str:
     """Where the feature store keeps a source: the detector's by the photo's digest, imported ones by its id."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", source):
         raise KnowsightError(f"a region source is named in lower-case letters, digits, - and _, unlike {source!r}")
-    return f"regions-{source}@{detr.REVISION[:8]}" if detector_size(source) else f"regions-{source}"
+    return f"regions-{source}@{REVISIONS[detr.NAME][:8]}" if detector_size(source) else f"regions-{source}"
 
 
 def _shape(image: Image.Image, size: int) -> tuple[int, int]:
