@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from sys import intern
 from typing import Any
 
-from knowsight.datasets.downloads import Download, layout, texts
+from knowsight.datasets.downloads import Download, layout
 from knowsight.datasets.example import Example
+from knowsight.datasets.json_rows import listed
 from knowsight.errors import KnowsightError
 
 
@@ -19,25 +21,21 @@ def read_pair(
     category_names: Mapping[str, str] | None = None,
 ) -> list[Example]:
     """`answers` are in natural words. Where the file has stemmed ones too, those are in `extra["stemmed"]`."""
-    notes: dict[int, dict[str, Any]] = {}
+    notes: dict[int, tuple[tuple[str, ...], str, Any]] = {}
     with layout(annotations, "a VQA annotations file"):
-        for row in annotations.json()["annotations"] if annotations else ():
-            kind = str(row.get(category, ""))
-            scored = texts([vote["answer"] for vote in row["answers"]])
-            natural = texts([vote.get("raw_answer", vote["answer"]) for vote in row["answers"]])
-            stemmed = any("raw_answer" in vote for vote in row["answers"])
-            notes[int(row["question_id"])] = {
-                "answers": natural,
-                "category": (category_names or {}).get(kind, kind),
-                "extra": {"stemmed": scored} if stemmed else None,
-            }
+        for row in listed(annotations, "annotations") if annotations else ():
+            kind, votes = intern(str(row.get(category, ""))), row["answers"]
+            answers, extra = tuple([intern(vote["answer"]) for vote in votes]), None
+            if votes and "raw_answer" in votes[0]:
+                answers, extra = tuple(intern(vote["raw_answer"]) for vote in votes), {"stemmed": answers}
+            notes[int(row["question_id"])] = answers, (category_names or {}).get(kind, kind), extra
     examples = []
     with layout(questions, "a VQA questions file"):
-        for row in questions.json()["questions"]:
-            number, photo = int(row["question_id"]), int(row["image_id"])
+        for row in listed(questions, "questions"):
+            number, photo, question = int(row["question_id"]), int(row["image_id"]), intern(row["question"])
             if annotations and number not in notes:
                 raise KnowsightError(f"{annotations} has no answers to question {number} of {questions}")
-            [question] = texts([row["question"]])
-            known = notes.get(number, {})
-            examples.append(Example(number, question, f"coco:{photo}", photos.get(photo), labels.get(photo), **known))
+            answers, kind, extra = notes.get(number, ((), "", None))
+            seen = intern(f"coco:{photo}"), photos.get(photo), labels.get(photo)
+            examples.append(Example(number, question, *seen, answers, category=kind, extra=extra))
     return examples

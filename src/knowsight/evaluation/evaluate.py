@@ -12,7 +12,9 @@ from knowsight import devices, distributed
 from knowsight.answer import Alternative, Answer
 from knowsight.datasets.example import Example
 from knowsight.errors import KnowsightError, require_extra
+from knowsight.evaluation import gates
 from knowsight.evaluation.calibration import plot_coverage
+from knowsight.evaluation.comparison import askable
 from knowsight.evaluation.predictions import Prediction
 from knowsight.evaluation.reach import reach
 from knowsight.evaluation.score import Benchmark, Scored
@@ -88,8 +90,6 @@ def evaluate(
         },
     }
     if len(guide.model.branches) > 1:
-        from knowsight.evaluation import gates
-
         result["gate"] = gates.report(examples, list(map(_answer, rows)), out)
     if settings.explanations:
         from knowsight.explanation.fidelity import measure_explanations
@@ -116,14 +116,8 @@ def _with_graphs(guide: "Knowsight", settings: Settings) -> "Knowsight":
 
 def _questions(guide: "Knowsight", benchmark: Benchmark, settings: Settings) -> tuple[list[Example], int]:
     """The questions to ask, and how many the model cannot take."""
-    branches = guide.model.recipe.branches.values()
     wanted = [example for example in benchmark.examples if example.photo or not settings.with_photos]
-    examples = [example for example in wanted if example.photo or all(config.takes(example) for config in branches)]
-    if not examples:
-        raise KnowsightError(
-            f"none of the {len(benchmark.examples):,} questions has its photo on disk: "
-            f"unpack the photos in or beside {benchmark.scorer.data}"
-        )
+    examples = askable(wanted, guide)
     skipped = len(wanted) - len(examples)
     if settings.limit is not None and settings.limit < len(examples):
         examples = [examples[at] for at in sorted(random.Random(0).sample(range(len(examples)), settings.limit))]
