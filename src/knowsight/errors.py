@@ -5,7 +5,6 @@ from importlib.util import find_spec
 _EXTRAS = {
     "train": ("lightning", "matplotlib", "transformers"),
     "serve": ("fastapi", "uvicorn", "python_multipart"),
-    "regions": ("timm", "torchvision", "transformers"),
 }
 
 

@@ -23,6 +23,7 @@ for module, names in dict(
     evaluate="evaluate score",
     compare="compare",
     extract="extract",
+    reproduce="reproduce",
 ).items():
     if find_spec(f"knowsight.app.{module}"):
         for name in names.split():

@@ -17,6 +17,9 @@ from knowsight.text import answer_key
 Credits = Mapping[str, float]
 """The credit, 0 to 1, that each right answer to one question earns, by `text.answer_key`."""
 
+PROPOSALS = 7
+"""How many of its best answers a trained branch puts before the pretrained ones and the score gate."""
+
 Needs = Literal["labels", "pixels", "regions"]
 
 
@@ -67,6 +70,15 @@ class Scores:
     """Whatever the maker's `explain` or `loss` wants back."""
     proposed: Sequence[Sequence[str]] | None = None
     """From a branch that also scores the others' candidates: those that it puts forward itself."""
+    judge: Callable[[int, Sequence[str]], Tensor] | None = None
+    """From a branch that can score any text: the logits of further answers to the question in a row."""
+
+    def proposals(self, row: int, count: int) -> Sequence[str]:
+        """The answers that the maker puts forward: its own choice of them, else its best that stand any chance."""
+        if self.proposed:
+            return self.proposed[row]
+        best = self.top(row, count)
+        return [text for text, chance in best if chance >= best[0][1] / 30]
 
     def top(self, row: int, count: int) -> list[tuple[str, float]]:
         """One question's best candidates with their probabilities."""

@@ -55,7 +55,7 @@ class Blip:
         """[1, 1 + patches, D] for the image as a square of `side` pixels."""
         squares = layers.pixels([image], side, _MEAN, _DEVIATION).to(self.device)
         x = self.embed(layers.patches(squares, self.patch))
-        x = torch.cat([self.first, x + layers.resize_positions(self.positions, side // self.patch)], 1)
+        x = torch.cat([self.first, x + layers.resize_grid(self.positions, side // self.patch)], 1)
         return layers.run(self.vision, x).to(self.dtype)
 
     @torch.no_grad()

@@ -51,8 +51,8 @@ def patches(squares: Tensor, size: int) -> Tensor:
     return squares.unfold(1, size, size).unfold(2, size, size).flatten(3).flatten(1, 2)
 
 
-def resize_positions(table: Tensor, side: int) -> Tensor:
-    """A square grid of position embeddings [n * n, D], interpolated to [side * side, D]."""
+def resize_grid(table: Tensor, side: int) -> Tensor:
+    """A square grid of vectors [n * n, D], interpolated to [side * side, D]."""
     known = round(len(table) ** 0.5)
     if known == side:
         return table

@@ -84,7 +84,7 @@ class PatchEncoder:
         """[1, patches, D] for the image as a square of `side` pixels."""
         squares = layers.pixels([image], side, [0.5] * 3, [0.5] * 3).to(self.positions.device)
         x = self.embed(layers.patches(squares, self.patch))
-        return layers.run(self.layers, x + layers.resize_positions(self.positions, side // self.patch))
+        return layers.run(self.layers, x + layers.resize_grid(self.positions, side // self.patch))
 
 
 class _Vision:

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from knowsight.perception.scene import Scene
 from knowsight.pretrained.hub import Checkpoint
-from knowsight.pretrained.layers import attend, remember, split_heads
+from knowsight.pretrained.layers import attend, remember, resize_grid, split_heads
 from knowsight.pretrained.siglip import PatchEncoder
 from knowsight.pretrained.tree import AnswerTree, Tokens
 from knowsight.pretrained.weights import Weights
@@ -52,9 +52,14 @@ class SmolVlm:
 
     @torch.no_grad()
     def look(self, image: Image.Image, side: int) -> Tensor:
-        """[tokens, D]: one embedding for each square of `shuffle` x `shuffle` patches."""
-        cells = side // self.vision.patch // self.shuffle
-        grid = self.vision(image, side).view(cells, self.shuffle, cells, self.shuffle, -1)
+        """[tokens, D]: one embedding for each square of `shuffle` x `shuffle` patches.
+
+        The language model only ever saw the full grid, and fails on a smaller one. So the states of a smaller
+        `side` are interpolated up to it, which keeps nearly all of the accuracy.
+        """
+        full = self.vision.side // self.vision.patch
+        cells = full // self.shuffle
+        grid = resize_grid(self.vision(image, side)[0], full).view(cells, self.shuffle, cells, self.shuffle, -1)
         return self.connector(grid.transpose(1, 2).reshape(cells * cells, -1))
 
     @torch.no_grad()

@@ -130,7 +130,8 @@ class _Task(lightning.LightningModule):
             {"params": parameters, "lr": rate, "weight_decay": config.weight_decay if matrix else 0.0}
             for (rate, matrix), parameters in groups.items()
         ]
-        fused: dict[str, Any] = {"fused": True} if config.optimizer != "adamax" and self.device.type == "cpu" else {}
+        plain = self.device.type == "cpu" and self.trainer.precision == "32-true"
+        fused: dict[str, Any] = {"fused": True} if plain and config.optimizer != "adamax" else {}
         optimizer = _OPTIMIZERS[config.optimizer](settings, **fused)
         warmup = config.warmup * self.steps if config.warmup < 1 else config.warmup
 

@@ -1,14 +1,25 @@
 """The text branch: a classifier over the training answers that reads the question and the names of the things seen."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from knowsight.models.base import Assets, Branch, BranchConfig, Credits, Evidence, Query, Scores, Vocabulary, vqa_loss
+from knowsight.models.base import (
+    PROPOSALS,
+    Assets,
+    Branch,
+    BranchConfig,
+    Credits,
+    Evidence,
+    Query,
+    Scores,
+    Vocabulary,
+    vqa_loss,
+)
 from knowsight.models.branches.reading import Reading, Summariser, read
 from knowsight.pretrained.minilm import MINILM, text_encoder
 from knowsight.text import answer_key
@@ -23,6 +34,13 @@ class TextConfig(BranchConfig):
 
     def build(self, vocabulary: Vocabulary, assets: Assets, earlier: Mapping[str, Branch]) -> Branch:
         return TextBranch(self, vocabulary)
+
+
+class _Item(NamedTuple):
+    reading: Reading
+    symbols: list[int]  # the column of each symbol, or -1 where it is no answer
+    words: list[int]  # the same for the question's words
+    choices: tuple[str, ...]
 
 
 class TextBranch(Branch):
@@ -45,24 +63,27 @@ class TextBranch(Branch):
         axes = torch.linalg.svd(meanings - meanings.mean(0), full_matrices=False).Vh[: self.config.answer_width]
         self.answers.weight.data[:, : len(axes)] = (meanings - meanings.mean(0)) @ axes.T
 
-    def prepare(self, query: Query) -> tuple[Reading, list[int], list[int]]:
-        """The reading, and the column of each symbol and of each word of the question (-1 if it is no answer)."""
+    def prepare(self, query: Query) -> _Item:
         reading, index = read(query, self.config.encoder), self.vocabulary.index
         symbols = [index.get(answer_key(symbol.concept), -1) for symbol in reading.symbols]
-        return reading, symbols, list({index.get(word, -1) for word in answer_key(query.question).split()})
+        words = list({index.get(word, -1) for word in answer_key(query.question).split()})
+        return _Item(reading, symbols, words, query.choices)
 
-    def forward(self, items: Sequence[tuple[Reading, list[int], list[int]]], earlier: Mapping[str, Scores]) -> Scores:
-        question, scene, attention = self.summarise([item[0] for item in items])
+    def forward(self, items: Sequence[_Item], earlier: Mapping[str, Scores]) -> Scores:
+        question, scene, attention = self.summarise([item.reading for item in items])
         hidden = F.gelu(question)
         embedding = self.join(torch.cat([hidden, scene, hidden * scene], 1))
         # Many answers are a thing seen or a word of the question: the question says how much that counts.
         seen, attended, mentioned = self.copy(hidden)[..., None].float().unbind(1)
-        symbols, words = (self._columns([item[part] for item in items]) for part in (1, 2))
+        symbols, words = self._columns([item.symbols for item in items]), self._columns([item.words for item in items])
         bonus = torch.zeros(len(items), len(self.vocabulary) + 1, device=self.device)
         bonus = bonus.scatter_add(1, symbols, seen + attended * attention.float())
         bonus = bonus.scatter_add(1, words, mentioned.expand_as(words))
         logits = self.answers(embedding) + bonus[:, 1:]
-        return Scores([self.vocabulary.answers] * len(items), logits, embedding)
+        scores = Scores([self.vocabulary.answers] * len(items), logits, embedding)
+        if any(item.choices for item in items):
+            scores.proposed = [item.choices or scores.proposals(row, PROPOSALS) for row, item in enumerate(items)]
+        return scores
 
     def loss(self, scores: Scores, credits: Sequence[Credits]) -> Tensor:
         """The VQA loss, which makes logits mean credit, and a softmax loss, which ranks in far fewer steps."""
@@ -70,8 +91,8 @@ class TextBranch(Branch):
         ranking = -(targets * scores.logits.float().log_softmax(1)).sum() / len(targets)
         return 0.25 * vqa_loss(scores.logits, targets) + ranking
 
-    def explain(self, item: tuple[Reading, list[int], list[int]], scores: Scores, row: int, answer: str) -> Evidence:
-        return Evidence(seen=item[0].symbols)
+    def explain(self, item: _Item, scores: Scores, row: int, answer: str) -> Evidence:
+        return Evidence(seen=item.reading.symbols)
 
     def _columns(self, rows: Sequence[list[int]]) -> Tensor:
         """[B, longest] columns shifted by one; column 0 takes the padding and the non-answers."""

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from knowsight.models.base import Branch, Credits, Fusion, FusionConfig, Scores, Vocabulary, vqa_loss
+from knowsight.models.base import PROPOSALS, Branch, Credits, Fusion, FusionConfig, Scores, Vocabulary, vqa_loss
 from knowsight.text import answer_key
 
 _KNOTS = (-12.0, -9.0, -6.5, -4.5, -3.0, -1.5, 0.0, 2.0, 5.0)
@@ -26,8 +26,6 @@ _KNOTS = (-12.0, -9.0, -6.5, -4.5, -3.0, -1.5, 0.0, 2.0, 5.0)
 
 class ScoreGateConfig(FusionConfig):
     kind: Literal["score_gate"] = "score_gate"
-    proposals: int = Field(8, gt=0)
-    """How many of its best answers a branch puts forward."""
     caution: float = Field(0.3, ge=0)
     """The penalty that keeps the gate's weights near their mean over all questions."""
 
@@ -98,10 +96,7 @@ class ScoreGate(Fusion):
     def _ballot(self, scores: Mapping[str, Scores], row: int) -> Ballot:
         texts: dict[str, str] = {}
         for part in scores.values():
-            proposed = (
-                part.proposed[row] if part.proposed else [text for text, _ in part.top(row, self.config.proposals)]
-            )
-            for text in proposed:
+            for text in part.proposals(row, PROPOSALS):
                 known = texts.get(key := answer_key(text))
                 if known is None or (known == text.lower()):  # a graph knows the capitals of names
                     texts[key] = text
@@ -113,6 +108,8 @@ class ScoreGate(Fusion):
             found = [(at, index[key]) for at, key in enumerate(texts) if key in index]
             values = part.logits[row, [column for _, column in found]]
             logits[[at for at, _ in found], self.names.index(name)] = values.float().cpu()
+            if part.judge and (new := [(at, text) for at, (key, text) in enumerate(texts.items()) if key not in index]):
+                logits[[at for at, _ in new], self.names.index(name)] = part.judge(row, [text for _, text in new])
         embedding = scores[self.reader].embedding if self.reader else None
         question = torch.zeros(1) if embedding is None else F.layer_norm(embedding[row].float().cpu(), (self.width,))
         return Ballot(list(texts.values()), logits, question, [self.names.index(name) for name in scores])
