@@ -138,9 +138,13 @@ def measure(case: str, peer: bool, device: str, times: int = 1) -> dict[str, flo
     return {"seconds": statistics.median(seconds), "bytes": peak - idle, "loss": losses[1], "nodes": len(graph.ids)}
 
 
-def apart(*arguments: object) -> dict[str, float]:
+def apart(case: str, peer: bool, device: str, times: int = 1) -> dict[str, float]:
+    """A GPU's allocator keeps its own account of memory, so only a CPU needs a fresh process."""
+    if device == "cuda":
+        torch.compiler.reset()
+        return measure(case, peer, device, times)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(measure, *arguments).result()
+        return pool.submit(measure, case, peer, device, times).result()
 
 
 def compare(case: str, device: str) -> dict[str, object]:

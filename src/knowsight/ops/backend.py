@@ -2,6 +2,7 @@
 
 import os
 from functools import cache
+from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 
@@ -45,7 +46,10 @@ def _forced_plain() -> bool:
 
 
 @cache
-def _compiled() -> SimpleNamespace:
-    return SimpleNamespace(
-        **{name: torch.compile(getattr(plain, name)) for name in ("spread", "softmax", "attend", "project")}
-    )
+def _compiled() -> Any:
+    """Each layer calls an operation with shapes of its own, so there are more variants than is usual."""
+    if not find_spec("triton"):
+        return plain
+    patient = torch._dynamo.config.patch(recompile_limit=64)
+    compiled = {name: torch.compile(getattr(plain, name)) for name in ("spread", "softmax", "attend", "project")}
+    return SimpleNamespace(**{name: patient(function) for name, function in compiled.items()})

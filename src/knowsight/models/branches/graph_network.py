@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from knowsight.answer import Seen
+from knowsight.datasets.example import Example
 from knowsight.errors import KnowsightError
 from knowsight.explanation.attention import Attention, Method
 from knowsight.knowledge.linking import link
@@ -37,7 +38,7 @@ from knowsight.ops.edges import Edges
 from knowsight.ops.layers import RGCN
 from knowsight.ops.network import GraphNetwork, LayerKind
 from knowsight.ops.nodes import Factored
-from knowsight.perception.regions import DEFAULT_SOURCE
+from knowsight.perception.regions import DEFAULT_SOURCE, detector_size
 from knowsight.pretrained.minilm import MINILM, text_encoder
 from knowsight.text import answer_key
 
@@ -96,6 +97,10 @@ class GraphNetworkConfig(BranchConfig):
     def needs(self) -> Needs:
         return "regions" if self.vf else "pixels" if self.flags and self.symbols == "classes" else "labels"
 
+    def takes(self, example: Example) -> bool:
+        imported = not detector_size(self.regions)
+        return imported or not (self.vf or (self.flags and example.labels is None))
+
     def derive(self, data: TrainingData) -> Assets:
         classes = embedded_classes()
         classes |= {name: read_classes(Path(file)) for name in CHANNELS if (file := getattr(self, name))}
@@ -106,9 +111,7 @@ class GraphNetworkConfig(BranchConfig):
         if (answer_nodes(graph, data.vocabulary) < 0).all():
             raise KnowsightError("the facts name none of the training answers, so a graph network has none to score")
         names = [graph.name(node) for node in range(len(graph.ids))]
-        if not self.words:
-            words = torch.zeros(len(names), 0)
-        elif self.glove:
+        if self.glove:
             words = glove_vectors(Path(self.glove), names)
         else:
             words = text_encoder(self.word_encoder).embed(names)
@@ -193,7 +196,9 @@ class GraphBranch(Branch):
             with torch.no_grad():  # The channels that labels leave empty must not add noise once photos fill them.
                 for weight in self._input_weights().values():
                     weight.narrow(self._input_axis, 1 - FLAGS, len(CHANNELS) - 1).zero_()
-        self.register_load_state_dict_pre_hook(_make_room_for_regions)
+        if config.vf:
+            self.register_state_dict_post_hook(_split_regions)
+            self.register_load_state_dict_pre_hook(_join_regions)
 
     def prepare(self, query: Query) -> Item:
         self._note_new_facts(query)
@@ -315,9 +320,18 @@ class GraphBranch(Branch):
         return {name: weight for name, weight in found if name.endswith("weight")}
 
 
-def _make_room_for_regions(branch: GraphBranch, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    """Start a VF network from a plain one's weights: the regions come last, and at first change nothing."""
+def _split_regions(branch: GraphBranch, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Store the first layer's weights for regions apart, so that the rest has the shapes of a plain network."""
     for name, weight in branch._input_weights().items():
-        given, axis = state.get(prefix + name), branch._input_axis
-        if branch.visual and given is not None and given.shape[axis] + branch.config.vf_width == weight.shape[axis]:
-            state[prefix + name] = nn.functional.pad(given, (0, 0) * (-1 - axis) + (0, branch.config.vf_width))
+        sizes = [weight.shape[branch._input_axis] - branch.config.vf_width, branch.config.vf_width]
+        state[prefix + name], state[f"{prefix}{name}_regions"] = state[prefix + name].split(sizes, branch._input_axis)
+
+
+def _join_regions(branch: GraphBranch, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Where the weights are a plain network's, the regions at first change nothing."""
+    for name, weight in branch._input_weights().items():
+        for_regions = state.pop(f"{prefix}{name}_regions", None)
+        if (given := state.get(prefix + name)) is not None:
+            if for_regions is None:
+                for_regions = torch.zeros_like(weight.narrow(branch._input_axis, 0, branch.config.vf_width))
+            state[prefix + name] = torch.cat([given, for_regions.to(given)], branch._input_axis)

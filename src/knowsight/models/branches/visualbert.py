@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from knowsight.answer import Seen
+from knowsight.datasets.example import Example
 from knowsight.errors import KnowsightError
 from knowsight.files import digest
 from knowsight.models.base import (
@@ -27,7 +28,7 @@ from knowsight.models.base import (
 )
 from knowsight.models.krisp import inputs
 from knowsight.models.krisp.encoder import Activation, Embeddings, Layers
-from knowsight.perception.regions import DEFAULT_SOURCE, Regions
+from knowsight.perception.regions import DEFAULT_SOURCE, Regions, detector_size
 from knowsight.perception.store import FeatureStore
 from knowsight.pretrained.hub import Checkpoint, shared
 
@@ -39,6 +40,10 @@ class VisualBertConfig(BranchConfig):
     encoder: str = "google-bert/bert-base-uncased"
     frozen_layers: int = Field(0, ge=0)
     """The lowest layers that stay as they are. Their states are computed once, and regions join above them."""
+    added_layers: int = Field(0, ge=0)
+    """New, narrow layers above the encoder's own."""
+    pool: Literal["all", "text", "question"] = "all"
+    """The tokens whose mean is z."""
     activation: Activation = "relu"
     dropout: float = Field(0.1, ge=0, lt=1)
     regions: str | None = DEFAULT_SOURCE
@@ -50,6 +55,9 @@ class VisualBertConfig(BranchConfig):
     @property
     def needs(self) -> Needs:
         return "regions" if self.regions else "labels"
+
+    def takes(self, example: Example) -> bool:
+        return not detector_size(self.regions) if self.regions else example.labels is not None
 
     def derive(self, data: TrainingData) -> Assets:
         return Assets({"region_width": inputs.region_width(data, self.regions)})
@@ -80,10 +88,11 @@ class VisualBert(Branch):
         self.config, self.vocabulary, self.checkpoint = config, vocabulary, Checkpoint(config.encoder)
         self.tokenizer, shape = self.checkpoint.tokenizer(), self.checkpoint.config()
         self.embedding_width = width = shape["hidden_size"]
-        if config.frozen_layers >= shape["num_hidden_layers"]:
-            raise KnowsightError(f"frozen_layers must be below the encoder's {shape['num_hidden_layers']} layers")
+        depth = shape["num_hidden_layers"]
+        trained = range(config.frozen_layers, depth + config.added_layers)
+        if config.frozen_layers > depth or not trained:
+            raise KnowsightError(f"the encoder has {depth} layers: freeze fewer, or all of them with added_layers")
         self.embeddings = None if config.frozen_layers else Embeddings(shape)
-        trained = range(config.frozen_layers, shape["num_hidden_layers"])
         self.layers = Layers(shape, trained, config.activation, config.dropout)
         self.label_segment = nn.Parameter(torch.zeros(width))
         self.features, self.boxes = nn.Linear(region_width, width), nn.Linear(4, width)
@@ -122,9 +131,9 @@ class VisualBert(Branch):
         owner, order = torch.cat([torch.repeat_interleave(torch.tensor(count)) for _, count in kinds]).sort(stable=True)
         tokens = torch.cat([tokens for tokens, _ in kinds]).index_select(0, order.to(self.device))
         states = self.layers(self.dropout(tokens), owner.bincount().tolist())
-        z = _means(states, owner, len(items))
-        asked = (order < len(kinds[0][0])).nonzero()[:, 0]
-        question = _means(states.index_select(0, asked.to(self.device)), owner[asked], len(items))
+        text = len(tokens) - sum(map(len, found))
+        limit = {"all": len(tokens), "text": text, "question": len(kinds[0][0])}
+        z, question = (_means(states, owner, order < limit[pool]) for pool in (self.config.pool, "question"))
         logits = self.classifier(self.dropout(z)).float()
         return Scores([self.vocabulary.answers] * len(items), logits, z, trace=question)
 
@@ -141,7 +150,10 @@ class VisualBert(Branch):
         labels = [label for item in items for label in item.labels]
         if not labels:
             return torch.zeros(0, self.embedding_width, device=self.device)
-        return _means(self._embed(labels), torch.repeat_interleave(torch.tensor(list(map(len, labels)))), len(labels))
+        if not self.embeddings:
+            return torch.cat(labels).to(self.device)
+        owner = torch.repeat_interleave(torch.tensor(list(map(len, labels))))
+        return _means(self.embeddings(labels), owner, owner >= 0)
 
     def _regions(self, found: Sequence[Regions]) -> Tensor:
         features = torch.cat([regions.features.float() for regions in found]).to(self.device)
@@ -149,10 +161,10 @@ class VisualBert(Branch):
         return self.region_norm(self.features(features) + self.boxes(boxes))
 
 
-def _means(rows: Tensor, owner: Tensor, count: int) -> Tensor:
-    owner = owner.to(rows.device)
-    sums = torch.zeros(count, rows.shape[1], device=rows.device).index_add_(0, owner, rows.float())
-    return sums / owner.bincount(minlength=count)[:, None]
+def _means(rows: Tensor, owner: Tensor, counted: Tensor) -> Tensor:
+    """The mean of each owner's counted rows."""
+    shares = (owner == torch.arange(int(owner[-1]) + 1)[:, None]) & counted
+    return ((shares / shares.sum(1, keepdim=True)).to(rows.device) @ rows).float()
 
 
 class _Frozen:

@@ -85,15 +85,22 @@ class Block(nn.Module):
 
 
 class Layers(nn.ModuleDict):
-    """BERT's layers with these numbers."""
+    """BERT's layers with these numbers. One past the checkpoint's last is new: narrow, and at first only a norm."""
 
     def __init__(self, config: Mapping[str, Any], numbers: range, activation: Activation, dropout: float) -> None:
-        super().__init__({str(number): Block(config, activation, dropout) for number in numbers})
+        super().__init__()
+        self.pretrained = config["num_hidden_layers"]
+        narrow = {**config, "intermediate_size": config["hidden_size"]}
+        for number in numbers:
+            self[str(number)] = block = Block(config if number < self.pretrained else narrow, activation, dropout)
+            for parameter in (*block.out.parameters(), *block.down.parameters()):
+                nn.init.zeros_(parameter)
 
     def load(self, checkpoint: Checkpoint) -> None:
         for number, block in self.items():
             assert isinstance(block, Block)
-            block.load(checkpoint, int(number))
+            if int(number) < self.pretrained:
+                block.load(checkpoint, int(number))
 
     def forward(self, x: Tensor, lengths: Sequence[int]) -> Tensor:
         """[tokens, width] of sequences with these lengths, end to end -> the same."""

@@ -20,7 +20,9 @@ _TRAINING = {
 }
 _VISUALBERT = {
     "paper": VisualBertConfig(),
-    "small": VisualBertConfig(encoder=MINILM, frozen_layers=5, activation="gelu", region_count=10, labels=True),
+    "small": VisualBertConfig(
+        encoder=MINILM, frozen_layers=6, added_layers=1, pool="text", activation="gelu", region_count=10, labels=True
+    ),
 }
 _GRAPH: dict[str, dict[str, Any]] = {
     "paper": {},
