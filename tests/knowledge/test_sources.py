@@ -109,6 +109,15 @@ def test_a_cut_off_file_is_refused(tmp_path, name, pack):
         build(tmp_path / "facts", pack((SAMPLES[name][0] * (1 if name == "fvqa" else 2)).encode())[:-4])
 
 
+@pytest.mark.parametrize(
+    "text",
+    ['[{"object_id": 1, "name": "Vase", "attributes": ["old"]}]', "head,relation,tail,weight\ncat,eats,fish,1\n"],
+)
+def test_a_users_own_table_is_not_background(tmp_path, text):
+    (tmp_path / "own").write_text(text)
+    assert identify(tmp_path / "own") is None
+
+
 def test_zip(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "relationships.json.zip", "w") as archive:
         archive.writestr("relationships.json", SAMPLES["relationships"][0])

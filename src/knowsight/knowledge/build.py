@@ -66,17 +66,11 @@ def build_graph(files: Sequence[tuple[Path, Format]]) -> tuple[Graph, list[Repor
     origin = np.repeat(np.arange(len(reports), dtype=np.int32), [report.facts for report in reports])
     (head, relation, tail, line), weight = np.concatenate(tables).T, np.concatenate(weights)
     del tables
-    kept = strongest(head, relation, tail, weight)
     graph = Graph.from_arrays(
         ids=np.fromiter(concepts.by_id, np.int64),
         names=concepts.names,
         visible=[],
-        head=head[kept],
-        relation=relation[kept],
-        tail=tail[kept],
-        weight=weight[kept],
-        origin=origin[kept],
-        line=line[kept],
+        **strongest(head, relation, tail, weight, origin, line),
         relations=list(relations.names),
         origins=[report.file for report in reports],
     )

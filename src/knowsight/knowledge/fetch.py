@@ -52,6 +52,8 @@ SOURCES = {
 
 def fetch(url: str, path: Path) -> None:
     """Download a file of facts, unless it is there. Until it is whole, its name starts with `.partial`."""
+    if not url.startswith(("http://", "https://")):
+        raise KnowsightError(f"{url} is not an http or https address")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial, version = path.with_name(f".partial.{path.name}"), path.with_name(f".{path.name}.version")
     with FileLock(path.with_name(f".{path.name}.lock")):

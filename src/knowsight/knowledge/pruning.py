@@ -1,6 +1,7 @@
 """Smaller graphs, and shuffled ones, made from others."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,28 +58,26 @@ def merge(knowledge: Knowledge) -> Graph:
         visible.append(index[graph.visible])
         origins += graph.origins
     head, relation, tail, weight, origin, line = map(np.concatenate, zip(*parts, strict=True))
-    kept = strongest(head, relation, tail, weight)
     return Graph.from_arrays(
         ids=ids,
         names=knowledge.names(ids),
         visible=np.unique(np.concatenate(visible)),
-        head=head[kept],
-        relation=relation[kept],
-        tail=tail[kept],
-        weight=weight[kept],
-        origin=origin[kept],
-        line=line[kept],
+        **strongest(head, relation, tail, weight, origin, line),
         relations=list(relations),
         origins=origins,
     )
 
 
-def strongest(head: np.ndarray, relation: np.ndarray, tail: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The ascending indices of the distinct facts: of equal ones, the first with the largest weight."""
+def strongest(
+    head: np.ndarray, relation: np.ndarray, tail: np.ndarray, weight: np.ndarray, origin: np.ndarray, line: np.ndarray
+) -> dict[str, Any]:
+    """The columns of the distinct facts, in order: of equal facts, the first with the largest weight stays."""
     pair = head.astype(np.int64) << 32 | tail
     order = np.lexsort((-weight, relation, pair))
     first = (np.diff(pair[order], prepend=-1) != 0) | (np.diff(relation[order], prepend=-1) != 0)
-    return np.sort(order[first])
+    kept = np.sort(order[first])
+    columns = {"head": head, "relation": relation, "tail": tail, "weight": weight, "origin": origin, "line": line}
+    return {name: column[kept] for name, column in columns.items()}
 
 
 def subgraph(graph: Graph, facts: np.ndarray, tails: np.ndarray | None = None) -> Graph:

@@ -19,12 +19,13 @@ class Format(NamedTuple):
 
 
 TRIPLES = Format("triples", triples.read)
+_GENOME = r'(?s)\A\s*\[\s*\{(?=.*"(?:relationships|attributes)":\s*\[)(?=.*"(?:names|predicate)":)(?=.*"object_id")'
 _SIGNATURES = {
     r"(?m)^/a/\[[^\t\n]*\t/r/": Format("ConceptNet", conceptnet.read),
     r"(?m)^[ \t]*(?:<[a-z]+:[^\s<>]*>|_:\w+)[ \t]*<[a-z]+:[^\s<>]*>": Format("N-Triples", ntriples.read),
     r'(?m)^\{"arg1": ?\{': Format("hasPartKB", haspart.read),
     r"\A(?:[^\t\n]*\t){3}[01]\.\d+\t\[(?:\{|None|\])": Format("hasPartKB", haspart.read),
-    r'\A\s*\[\s*\{(?s:(?=.*"(?:object|relationship)_id"))': Format("Visual Genome", visual_genome.read),
+    _GENOME: Format("Visual Genome", visual_genome.read),
     r'\A\s*\{(?s:(?=.*"e1_label"))': Format("FVQA", fvqa.read_json),
     r"\Ae1\trelation\te2\t(?:.*\t)?surface": Format("FVQA", fvqa.read_table),
 }

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, NamedTuple
@@ -50,7 +51,7 @@ def read(file: IO[bytes], report: Report) -> Iterator[Row]:
         if len(cells) != width:
             raise ValueError(f"{len(cells)} cells where the header has {width}")
         head, relation, tail, *rest = [cells[int(place)] for place in places]
-        return head, relation, tail, float(rest[0].replace(",", ".")) if rest and rest[0].strip() else 1.0
+        return head, relation, tail, _weight(rest[0].strip()) if rest else 1.0
 
     def parse_json(line: str) -> Statement:
         row = json.loads(line)
@@ -60,6 +61,12 @@ def read(file: IO[bytes], report: Report) -> Iterator[Row]:
     if separator:
         return parse_lines(numbered, parse_cells, report)
     return parse_lines(chain([first], numbered), parse_json, report)
+
+
+def _weight(cell: str) -> float:
+    if "," in cell and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        raise ValueError(f"the weight {cell} can be read two ways: write it without a comma")
+    return float(cell.replace(",", ".") or 1)
 
 
 def _split(line: str, separator: str) -> list[str]:
