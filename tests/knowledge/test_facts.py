@@ -56,7 +56,7 @@ def test_wordnet_keeps_to_everyday_senses():
     known = set(triples(embedded.embedded_graph()))
     assert {("giraffe", "native to", "Africa"), ("bedlington terrier", "is a", "hunting dog")} <= known
     assert not {("dog", "is a", "sausage"), ("grape", "contains", "wine"), ("cat", "is a", "man")} & known
-    assert not re.search(r"\b(person|woman|man|people)$", embedded.WORDNET.read_text(), re.MULTILINE)
+    assert not re.search(r"is a: .*\b(person|woman|man|people)\b", embedded.WORDNET.read_text(), re.MULTILINE)
 
 
 def test_embedded_graph_opens_without_heavy_imports():
