@@ -83,7 +83,13 @@ def test_fidelity_of_true_and_of_misleading_citations(model):
     for size in fidelity.SIZES:
         assert rows["misleading", size] == rows["random", size] == pytest.approx([0, 1, 0], abs=1e-4)
     # grape - wine - plum - fruit
-    assert result["wrongness"] == dict(mean_hops=1.5, mean_hops_when_wrong=3, right=1, wrong=1, unconnected=1)
+    assert result["wrongness"] == {
+        "mean_hops": 1.5,
+        "mean_hops_when_wrong": 3,
+        "right": 1,
+        "wrong": 1,
+        "unconnected": 1,
+    }
 
 
 def test_the_text_shows_each_row(model):

@@ -51,7 +51,7 @@ def compare_example(guides: Mapping[str, "Knowsight"], example: Example) -> Comp
 
 
 def compare_over(guides: Mapping[str, "Knowsight"], benchmark: Benchmark, limit: int | None = None) -> dict[str, Any]:
-    """Both models' accuracy and wrongness, the paired difference, and each question on which they disagree.
+    """Both models' accuracy and wrongness, the paired difference, and a row for each question.
 
     Under torchrun each process takes its share, and all but the first return nothing.
     """
@@ -76,13 +76,14 @@ def compare_over(guides: Mapping[str, "Knowsight"], benchmark: Benchmark, limit:
             for name, sign in ((first, -1), (second, 1))
         },
         "difference": {"mean": mean, "low": low, "high": high},
-        "disagreements": [row for row in rows if row["differ"]],
+        "rows": rows,
     }
 
 
 def describe(result: Mapping[str, Any]) -> str:
     """The result of `compare_over`, as text."""
-    models, gain, differing = result["models"], result["difference"], result["disagreements"]
+    models, gain = result["models"], result["difference"]
+    differing = [row for row in result["rows"] if row["differ"]]
     first, second = models
     rows = [(key.replace("_", " "), *(_shown(model[key]) for model in models.values())) for key in models[first]]
     listed = [
