@@ -92,6 +92,8 @@ class Model(nn.Module):
         paths = [path for found in evidence if by_facts or not found.weak for path in found.paths]
         paths.sort(key=lambda path: -path.share)
         seen = {(symbol.concept, symbol.box): symbol for found in evidence for symbol in found.seen}
+        for concept in [concept for concept, box in seen if box]:
+            seen.pop((concept, None), None)
         assert run.fused.weights is not None
         spelling = {answer_key(choice): choice for choice in query.choices}
         best, *others = (
@@ -108,7 +110,7 @@ class Model(nn.Module):
                 name: tuple(Alternative(*pair) for pair in scores.top(row, SHOWN))
                 for name, scores in run.scores.items()
             },
-            seen=tuple(seen.values()),
+            seen=tuple(sorted(seen.values(), key=lambda symbol: -symbol.confidence)),
             paths=tuple(paths[:1] + [path for path in paths[1:SHOWN] if path.share >= _LEAST_SHARE * paths[0].share]),
             steps=tuple(step for found in evidence for step in found.steps),
             question=query.question,

@@ -24,10 +24,16 @@ def split_heads(x: Tensor, parts: int, heads: int, dtype: torch.dtype) -> Tensor
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
-    """Attention of [B, heads, T, d] over [B, heads, S, d], as [B, T, heads * d]. `mask` is true where allowed."""
-    if query.is_cpu and query.dtype == torch.bfloat16 and mask is None:
+    """Attention of [B, heads, T, d] over [B, heads, S, d], as [B, T, heads * d].
+
+    There may be fewer heads of keys and values, each shared by a group. `mask` [T, S] is true where allowed.
+    """
+    if query.is_cpu and query.dtype == torch.bfloat16:
         # On the CPU the fused kernel multiplies in float32, and takes more than twice as long as this.
-        mixed = ((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1) @ value
+        logits = (query * query.shape[-1] ** -0.5).reshape(*key.shape[:2], -1, key.shape[3]) @ key.mT
+        if mask is not None:
+            logits.view(-1, *mask.shape).add_(mask.to(query.dtype).log())
+        mixed = (logits.softmax(-1) @ value).view(query.shape)
     else:
         mixed = F.scaled_dot_product_attention(query, key, value, mask, enable_gqa=True)
     return mixed.transpose(1, 2).flatten(2)
@@ -56,8 +62,10 @@ def resize_grid(table: Tensor, side: int) -> Tensor:
     known = round(len(table) ** 0.5)
     if known == side:
         return table
-    grid = table.T.reshape(1, -1, known, known)
-    return F.interpolate(grid, (side, side), mode="bicubic", align_corners=False)[0].flatten(1).T.contiguous()
+    # Bicubic interpolation is linear and separable, so it is one small matrix applied to rows, then to columns.
+    identity = torch.eye(known, device=table.device)[None, None]
+    matrix = F.interpolate(identity, (side, known), mode="bicubic")[0, 0]
+    return (matrix @ (matrix @ table.view(known, -1)).view(side, known, -1)).flatten(0, 1)
 
 
 @dataclass(frozen=True)

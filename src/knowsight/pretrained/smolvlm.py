@@ -38,7 +38,7 @@ class SmolVlm:
         self.shuffle = config["scale_factor"]
         self.heads, self.kv_heads = text["num_attention_heads"], text["num_key_value_heads"]
         with Weights(checkpoint, "all") as weights:
-            self.device = weights.device
+            self.device, self.dtype = weights.device, weights.fast
             self.vision = PatchEncoder(weights, "model.vision_model", config["vision_config"])
             self.connector = weights.linear("model.connector.modality_projection.proj")
             self.words = weights.table("model.text_model.embed_tokens.weight")
@@ -103,8 +103,8 @@ class SmolVlm:
         for n, block in enumerate(self.blocks):
             qkv = split_heads(block.qkv(block.norm1(x)), 1, turned + self.kv_heads, torch.float32)[0]
             both = qkv[:, :turned]
-            both = torch.addcmul(both * cosine, both.roll(len(self.frequencies), -1), sine)
-            key, value = remember(past, n, torch.stack([both[:, self.heads :], qkv[:, turned:]]))
+            both = torch.addcmul(both * cosine, both.roll(len(self.frequencies), -1), sine).to(self.dtype)
+            key, value = remember(past, n, torch.stack([both[:, self.heads :], qkv[:, turned:].to(self.dtype)]))
             x = block.out(attend(both[:, : self.heads], key, value, mask)).add_(x)
             gate, up = block.up(block.norm2(x)).chunk(2, -1)
             x = block.down(F.silu(gate).mul_(up)).add_(x)

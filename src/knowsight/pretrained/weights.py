@@ -122,7 +122,9 @@ def _int8(weight: Tensor, scale: Tensor, bias: Tensor | None, fast: torch.dtype,
     turned by a block Hadamard matrix first, which leaves the product as it is and spreads those channels out.
     """
     rows = _rotate(x.to(fast))
-    gain = 126 / rows.abs().amax(1, keepdim=True).clamp_min_(1e-12)
+    # Floats without their sign order as their bits do, and the maximum of integers is far quicker to find.
+    bits = torch.int16 if fast == torch.bfloat16 else torch.int32
+    gain = 126 / rows.abs().view(bits).amax(1, keepdim=True).view(fast).clamp_min_(1e-12)
     product = torch._int_mm(rows.mul_(gain).round_().to(torch.int8), weight).float().div_(gain.float())
     product = product.mul_(scale) if bias is None else torch.addcmul(bias, product, scale, out=product)
     return product.view(*x.shape[:-1], -1)

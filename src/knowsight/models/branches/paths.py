@@ -46,6 +46,8 @@ class PathsConfig(BranchConfig):
     backward_facts: int = Field(32, ge=0)
     continued: int = Field(4, ge=0)
     """How many of the best first steps are followed by a second, under a quarter of those caps."""
+    echoes: int = Field(24, ge=0)
+    """How many phrases next to a thing seen, which the question repeats in its own words, also start paths."""
     candidates: int = Field(48, gt=0)
     invented: float = Field(0.15, ge=0, lt=1)
     """In training, the share of ends and relations whose text is swapped, so that the graph must be read."""
@@ -109,7 +111,8 @@ class PathsBranch(Branch):
         self.dropout = nn.Dropout(config.dropout)
 
     def prepare(self, query: Query) -> Neighbourhood:
-        return neighbourhood(query, self.config.encoder, self.config.forward_facts, self.config.backward_facts)
+        config = self.config
+        return neighbourhood(query, config.encoder, config.forward_facts, config.backward_facts, config.echoes)
 
     def forward(self, items: Sequence[Neighbourhood], earlier: Mapping[str, Scores]) -> Scores:
         with torch.autocast(self.device.type, enabled=False):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from knowsight.knowledge.echoes import echoes
 from knowsight.knowledge.linking import STOP_WORDS, link
 from knowsight.knowledge.view import Knowledge, Steps
 from knowsight.models.base import Query
@@ -12,7 +13,7 @@ from knowsight.models.branches.reading import Reading, read
 from knowsight.pretrained.minilm import text_encoder
 from knowsight.text import concept_id, words
 
-START_FEATURES = 6
+START_FEATURES = 8
 STEP_FEATURES = 8
 _MOST_MENTIONS = 24
 
@@ -25,25 +26,31 @@ class Neighbourhood:
     words: Tensor  # [n, E] static vectors of the question's content words, float16
     knowledge: Knowledge
     starts: np.ndarray  # [S] concept ids
-    start_features: np.ndarray  # [S, START_FEATURES]: seen, confidence, its log, rank, mentioned, place in the question
+    start_features: np.ndarray  # [S, START_FEATURES]: seen, confidence, its log, rank, mentioned, place, two echoes
     steps: Steps
     step_features: np.ndarray  # [steps, STEP_FEATURES]
     choices: tuple[str, ...]
 
 
-def neighbourhood(query: Query, encoder: str, forward: int, backward: int) -> Neighbourhood:
+def neighbourhood(query: Query, encoder: str, forward: int, backward: int, echoed: int) -> Neighbourhood:
     reading, knowledge, plain = read(query, encoder), query.knowledge, words(query.question)
     rows: dict[int, list[float]] = {}
     for rank, symbol in enumerate(reading.symbols):
         sure = max(symbol.confidence, 1e-3)
         for concept in _concepts(symbol.concept, knowledge):
-            rows.setdefault(concept, [1, sure, np.log(sure) / 3, 1 / (1 + rank), 0, 0])
+            rows.setdefault(concept, [1, sure, np.log(sure) / 3, 1 / (1 + rank), 0, 0, 0, 0])
     for mention in link(query.question, knowledge)[:_MOST_MENTIONS]:
-        rows.setdefault(mention.id, [0] * START_FEATURES)[4:] = 1, mention.stop / len(plain)
+        rows.setdefault(mention.id, [0] * START_FEATURES)[4:6] = 1, mention.stop / len(plain)
     starts = np.array(list(rows), np.int64)
     features = np.array(list(rows.values()), np.float32).reshape(-1, START_FEATURES)
     steps = knowledge.steps(starts, forward, backward)
     steps = select(steps, steps.end != starts[steps.start])
+    if echoed:
+        echo = echoes(query.question, starts[features[:, 0] > 0], knowledge, echoed)
+        back = echo.steps._replace(start=echo.steps.start + len(starts))
+        steps = Steps(*map(np.concatenate, zip(steps, back, strict=True)))
+        starts = np.concatenate([starts, echo.ids])
+        features = np.concatenate([features, np.pad(echo.overlap, ((0, 0), (6, 0)))])
     vectors = text_encoder(encoder).word_vectors([word for word in plain if word not in STOP_WORDS] or [query.question])
     described = step_features(steps, starts, features, steps)
     return Neighbourhood(reading, vectors.half(), knowledge, starts, features, steps, described, query.choices)
