@@ -10,6 +10,7 @@ from typing import cast
 
 from knowsight.answer import Fact
 from knowsight.errors import KnowsightError
+from knowsight.knowledge.sources.packed import read_unpacked
 from knowsight.tables.grids import MAX_BYTES, Grid, read_grids
 from knowsight.tables.headers import label_of
 from knowsight.tables.layout import Layout, columns_called, lay_out
@@ -53,15 +54,11 @@ def read(source: Path | Upload, photos: Path | None = None, mapping: Mapping | N
     """Read a file under its mapping. `photos` is a folder of example photos, in place of the mapping's."""
     if isinstance(source, Upload):
         return _read(read_grids(source.name, source.data), source.name, Mapping(), PhotoFiles(source.photos))
-    try:
-        with source.open("rb") as file:
-            data = file.read(min(source.stat().st_size or MAX_BYTES, MAX_BYTES) + 1)
-    except (OSError, ValueError) as error:
-        raise KnowsightError(f"cannot read the facts {source}: {getattr(error, 'strerror', None) or error}") from error
+    name, data = read_unpacked(source, MAX_BYTES)
     mapping = mapping or read_mapping(source)
     if photos is None and mapping.photos != "":
         photos = source.parent / mapping.photos if mapping.photos else usual_folder(source)
-    return _read(read_grids(source.name, data), source.name, mapping, PhotoFiles.in_folder(photos, source.parent))
+    return _read(read_grids(name, data), name, mapping, PhotoFiles.in_folder(photos, source.parent))
 
 
 def _read(grids: list[Grid], name: str, mapping: Mapping, photos: PhotoFiles) -> Reading:

@@ -38,7 +38,7 @@ def facts_of(tables: Iterable[Table]) -> Iterator[tuple[Fact, float]]:
 
 def keep(tables: Iterable[Table], folder: Path) -> None:
     """Write the tables into a folder. Wrap the call in `files.atomic`. Photos stay where they are."""
-    content = {"format_version": FORMAT_VERSION, "tables": [_plain(table) for table in tables if is_catalogue(table)]}
+    content = {"format_version": FORMAT_VERSION, "tables": [plain(table) for table in tables if is_catalogue(table)]}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / FILE).write_text(json.dumps(content), encoding="utf-8")
 
@@ -55,7 +55,8 @@ def kept(folder: Path) -> list[Table]:
         raise KnowsightError(f"{folder / FILE} is damaged: run `knowsight facts build` again") from error
 
 
-def _plain(table: Table) -> dict[str, Any]:
+def plain(table: Table) -> dict[str, Any]:
+    """A table as lists and strings."""
     place = {thing: at for at, thing in enumerate(table.things)}
     things = [[t.name, t.source, t.id, t.aliases, t.kind, t.description, t.photos] for t in table.things]
     columns = [

@@ -1,5 +1,6 @@
 """One sheet of the user's facts in memory. Triples take the same form: a thing per head, a column per relation."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -8,11 +9,16 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 from knowsight.answer import Fact, Triple
 from knowsight.tables.headers import label_of
 from knowsight.tables.values import is_placeholder
-from knowsight.text import concept_key
+from knowsight.text import concept_key, singular, words
 
 T = TypeVar("T")
 Role = Literal["id", "name", "alias", "kind", "description", "property"]
-key_of = lru_cache(maxsize=1 << 18)(concept_key)
+
+
+@lru_cache(maxsize=1 << 18)
+def key_of(text: str) -> str:
+    """The spelling under which names and values are compared. The A of "A-17" is no article."""
+    return " ".join(map(singular, words(text))) if re.match(r"[aA][\W_]+\d", text) else concept_key(text)
 
 
 class Cell(NamedTuple):

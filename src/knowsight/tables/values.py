@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 _PLACEHOLDER = re.compile(
     r"[\W_]*(|n/?a|n\.a|n\.d|nan|nil|null|none|unknown|unk|untitled|unnamed|unidentified|unspecified|unassigned|"
-    r"unattributed|undated|anon|anonymous|tb[acd]|various|misc|miscellaneous|other|missing|pending|no (data|name|title)|"
+    r"unattributed|undated|anon|anonymous|tb[acd]|various|misc|miscellaneous|missing|no (data|name|title)|"
     r"not (known|recorded|applicable|available|specified|set|stated)|unknown \w+|\w+ unknown)[\W_]*",
     re.IGNORECASE,
 )
