@@ -8,6 +8,8 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from typer.testing import CliRunner
 
 SIZES = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+VISION = {**SIZES, "image_size": 32, "patch_size": 8}
+SMOLVLM_TOKENS = ["<image>", "<|im_start|>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
 
 
 def word_piece_tokenizer(words=(), extra=()):
@@ -38,6 +40,41 @@ def text_encoder(folder, words=()):
     torch.manual_seed(0)
     model = BertModel(BertConfig(vocab_size=tokenizer.get_vocab_size(), max_position_embeddings=64, **SIZES))
     return save(model, tokenizer, folder)
+
+
+def _shaken(model):
+    """Published initialisations are so small that a wrong wire would hardly show in the outputs."""
+    torch.manual_seed(0)
+    for parameter in model.parameters():
+        parameter.data += 0.08 * torch.randn_like(parameter)
+    return model
+
+
+def blip(folder):
+    from transformers import BlipConfig, BlipForQuestionAnswering
+
+    tokenizer = word_piece_tokenizer(extra=["[DEC]"])
+    text = {**SIZES, "vocab_size": tokenizer.get_vocab_size(), "bos_token_id": 5, "sep_token_id": 3}
+    return save(
+        _shaken(BlipForQuestionAnswering(BlipConfig(text_config=text, vision_config=VISION))), tokenizer, folder
+    )
+
+
+def smolvlm(folder):
+    from transformers import Idefics3Config, Idefics3ForConditionalGeneration
+
+    tokenizer = word_piece_tokenizer(extra=SMOLVLM_TOKENS)
+    text = {**SIZES, "model_type": "llama", "num_key_value_heads": 2, "vocab_size": tokenizer.get_vocab_size()}
+    config = Idefics3Config(text_config=text, vision_config=VISION, scale_factor=2, image_token_id=5, pad_token_id=0)
+    return save(_shaken(Idefics3ForConditionalGeneration(config)), tokenizer, folder)
+
+
+def siglip(folder):
+    from transformers import SiglipConfig, SiglipModel
+
+    tokenizer = word_piece_tokenizer(extra=["</s>"])
+    text = {**SIZES, "vocab_size": tokenizer.get_vocab_size(), "max_position_embeddings": 16}
+    return save(_shaken(SiglipModel(SiglipConfig(text_config=text, vision_config=VISION))), tokenizer, folder)
 
 
 def run(*arguments):

@@ -1,5 +1,6 @@
 """Symbols: the concepts that a photo shows, with confidences."""
 
+import math
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
@@ -24,6 +25,7 @@ SHIPPED_VECTORS = Path(__file__).with_name("appearances.safetensors")
 
 # SigLIP's logit is the odds of being the photo's whole caption, far below the odds of being in the photo.
 _SLOPE, _MIDPOINT = 0.9, -6.0
+_RIVALRY = 0.35
 
 
 def caption(name: str) -> str:
@@ -34,19 +36,24 @@ def seen(scene: Scene, knowledge: Knowledge) -> tuple[Seen, ...]:
     """The labels that came with the scene, else the visible concepts that fit its pixels best."""
     if scene.labels is not None or scene.photo is None:
         return tuple(Seen(label, 1.0) for label in scene.labels or ())
-    found = []
+    found: dict[int, tuple[float, str]] = {}
     for graph in knowledge.graphs:
         if len(graph.visible):
             names, vectors = _visible(graph)
-            best = _confidences(scene, vectors).topk(min(SYMBOLS, len(names)))
-            found += [Seen(names[at], value) for value, at in zip(*(part.tolist() for part in best), strict=True)]
-    distinct = {concept_id(symbol.concept): symbol for symbol in reversed(found)}
-    return tuple(sorted(distinct.values(), key=lambda symbol: -symbol.confidence)[:SYMBOLS])
+            best = _logits(scene, vectors).topk(min(SYMBOLS, len(names)))
+            for logit, at in zip(best.values.tolist(), best.indices.tolist(), strict=True):
+                found.setdefault(concept_id(names[at]), (logit, names[at]))
+    ranked = sorted(found.values(), reverse=True)[:SYMBOLS]
+    # Among thousands of concepts, near misses score high too ("yield sign" for a stop sign), so each is discounted
+    # by how far it trails the best.
+    return tuple(
+        Seen(name, math.exp(_RIVALRY * (logit - ranked[0][0])) / (1 + math.exp(-logit))) for logit, name in ranked
+    )
 
 
 def score_classes(scene: Scene, names: Sequence[str]) -> Tensor:
     """[n] confidences, 0 to 1, that the photo shows each named thing."""
-    return _confidences(scene, _appearances(tuple(names))) if names else torch.empty(0)
+    return _logits(scene, _appearances(tuple(names))).sigmoid() if names else torch.empty(0)
 
 
 def shipped_appearances(names: Sequence[str]) -> tuple[Tensor, Tensor]:
@@ -58,8 +65,8 @@ def shipped_appearances(names: Sequence[str]) -> tuple[Tensor, Tensor]:
     return found, F.normalize(vectors[at[found]].float(), dim=-1)
 
 
-def _confidences(scene: Scene, vectors: Tensor) -> Tensor:
-    return (_SLOPE * (siglip().logits(siglip().embed_scene(scene), vectors) - _MIDPOINT)).sigmoid()
+def _logits(scene: Scene, vectors: Tensor) -> Tensor:
+    return _SLOPE * (siglip().logits(siglip().embed_scene(scene), vectors) - _MIDPOINT)
 
 
 @lru_cache(maxsize=8)

@@ -60,7 +60,7 @@ def run(stage: Stage, folder: Path) -> dict[str, float]:
     )
     batches = _loader(sampler, config.batch_size)
     steps = config.max_steps or config.epochs * len(batches)
-    task = _Task(stage, steps, checkpoint)
+    task = _Task(stage, steps, checkpoint, sampler)
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     logging.getLogger("lightning.fabric").setLevel(logging.ERROR)
     gpu, many = devices.device().type == "cuda", distributed.world_size() > 1
@@ -112,8 +112,9 @@ class _Bar(TQDMProgressBar):
 
 
 class _Task(lightning.LightningModule):
-    def __init__(self, stage: Stage, steps: int, checkpoint: Path) -> None:
+    def __init__(self, stage: Stage, steps: int, checkpoint: Path, sampler: DistributedSampler[int]) -> None:
         super().__init__()
+        self.sampler = sampler
         self.stage, self.network, self.steps, self.checkpoint = stage, stage.network, steps, checkpoint
         self.best: dict[str, float] = {}
         self.best_weights: dict[str, Tensor] = {}
@@ -145,6 +146,7 @@ class _Task(lightning.LightningModule):
 
     def on_train_epoch_start(self) -> None:
         """Each epoch has its own seed, so a resumed run draws what an unbroken one would."""
+        self.sampler.set_epoch(self.current_epoch)
         torch.manual_seed((self.stage.config.seed * 100_003 + self.current_epoch) * 1009 + self.global_rank)
 
     def training_step(self, positions: list[int]) -> Tensor:
@@ -169,7 +171,13 @@ class _Task(lightning.LightningModule):
         self.trainer.save_checkpoint(self.checkpoint, weights_only=False)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Record the epoch as over. Lightning counts it only after this hook, and would resume inside it."""
         checkpoint["best"] = [self.best, self.best_weights]
+        loop = checkpoint["loops"]["fit_loop"]
+        for counts in loop["epoch_progress"].values():
+            counts["completed"] = counts["processed"]
+        batches = loop["epoch_loop.batch_progress"]
+        batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.best, self.best_weights = checkpoint["best"]
