@@ -4,19 +4,11 @@ import os
 import sys
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import ArrayLike
+from knowsight.evaluation.bootstrap import interval
+
+__all__ = ["data_folder", "interval"]
 
 
 def data_folder() -> Path:
     """The folder of public data sets."""
     return Path(os.environ.get("KNOWSIGHT_DATA") or sys.exit("set KNOWSIGHT_DATA to the folder of data sets"))
-
-
-def interval(values: ArrayLike, draws: int = 2000) -> tuple[float, float, float]:
-    """The mean and its 95% bootstrap interval. For a paired comparison, give the differences question by question."""
-    values = np.asarray(values, float)
-    random = np.random.default_rng(0)
-    means = [random.choice(values, len(values)).mean() for _ in range(draws)]
-    low, high = np.percentile(means, [2.5, 97.5])
-    return float(values.mean()), float(low), float(high)

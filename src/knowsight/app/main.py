@@ -1,11 +1,10 @@
 """The `knowsight` command. Each command imports what it needs when it runs, so that `--help` is immediate."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from knowsight.app import ask, compare, evaluate, extract, facts, reproduce, serve, train
 from knowsight.errors import KnowsightError
 from knowsight.explanation.plain import printable
 
@@ -16,20 +15,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module, names in dict(
-    ask="ask predict",
-    serve="serve",
-    train="train presets",
-    evaluate="evaluate score",
-    compare="compare",
-    extract="extract",
-    reproduce="reproduce",
-).items():
-    if find_spec(f"knowsight.app.{module}"):
-        for name in names.split():
-            app.command()(getattr(import_module(f"knowsight.app.{module}"), name))
-if find_spec("knowsight.app.facts"):
-    app.add_typer(import_module("knowsight.app.facts").app, name="facts")
+for command in (
+    ask.ask,
+    ask.predict,
+    serve.serve,
+    train.presets,
+    train.train,
+    evaluate.evaluate,
+    evaluate.score,
+    compare.compare,
+    extract.extract,
+    reproduce.reproduce,
+):
+    app.command()(command)
+app.add_typer(facts.app, name="facts")
 
 
 def main() -> None:

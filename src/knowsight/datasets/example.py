@@ -25,6 +25,8 @@ class Example:
     category: str = ""
     extra: Mapping[str, Any] | None = None
     """What only this data set's metrics read."""
+    origin: str = ""
+    """Names a split that some pretrained model is known to have memorised, such as `okvqa:train`."""
 
     def credits(self) -> dict[str, float]:
         """The training target of each reference: the soft VQA score, or 1 where there are too few to vote."""

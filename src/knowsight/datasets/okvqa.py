@@ -1,5 +1,6 @@
 """OK-VQA (Marino et al. 2019). Its test files are named val2014, and it has no validation split."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from knowsight.datasets.downloads import Download, coco_labels, coco_photos, find, folders
@@ -33,7 +34,8 @@ def read(data: Path, split: str) -> list[Example]:
     if not (questions and annotations):
         raise KnowsightError(f"{data} lacks {name}, which OK-VQA's {split} split needs beside its questions")
     photos, labels = coco_photos(data, "okvqa"), coco_labels(data)
-    return read_pair(questions, annotations, photos, labels, category="question_type", category_names=CATEGORIES)
+    examples = read_pair(questions, annotations, photos, labels, category="question_type", category_names=CATEGORIES)
+    return [replace(example, origin="okvqa:train") for example in examples] if split == "train" else examples
 
 
 def _questions(data: Path, split: str) -> Download | None:

@@ -32,6 +32,8 @@ class Query:
     knowledge: Knowledge
     choices: tuple[str, ...] = ()
     """Answers that a branch with an open vocabulary should score besides its own candidates."""
+    origin: str = ""
+    """`Example.origin`, in training only."""
 
 
 class Vocabulary:

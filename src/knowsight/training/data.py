@@ -32,6 +32,8 @@ def split(examples: Sequence[Example], recipe: Recipe) -> Split:
         lacking = "answers" if not answered else "a photo on disk, labels or stored regions, as this model needs"
         raise KnowsightError(f"none of the {len(examples):,} training questions has {lacking}")
     config = recipe.training
+    if not (config.epochs or config.max_steps):  # the branches come trained, so all questions go to the fusion
+        return Split(complete, complete)
     places = sorted(percentile(example.photo_id) for example in complete)
     wanted = min(config.fusion_questions, int(0.7 * len(places)))
     limit = max(config.validation_percent, places[max(wanted - 1, 0)] + 1)

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,11 @@ def train(
     distributed.barrier()
 
     torch.manual_seed(recipe.training.seed)
-    query = partial(query_for, recipe=recipe, knowledge=knowledge, store=FeatureStore())
+    store = FeatureStore()
+
+    def query(example: Example) -> Query:
+        return replace(query_for(example, recipe, knowledge, store), origin=example.origin)
+
     model = _build(recipe, parts.fit, query, knowledge, start.model if start else None).to(devices.device())
     scores = _fit_branches(model, parts, query, out / workspace.CHECKPOINTS)
     if model.fusion.stacked:

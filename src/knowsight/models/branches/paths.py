@@ -49,7 +49,7 @@ class PathsConfig(BranchConfig):
     echoes: int = Field(24, ge=0)
     """How many phrases next to a thing seen, which the question repeats in its own words, also start paths."""
     candidates: int = Field(48, gt=0)
-    invented: float = Field(0.15, ge=0, lt=1)
+    invented: float = Field(0.08, ge=0, lt=1)
     """In training, the share of ends and relations whose text is swapped, so that the graph must be read."""
     shown_above: float = Field(0.02, ge=0, le=1)
     """Paths that give an answer less probability than this explain nothing, unless they decided it."""
@@ -107,6 +107,8 @@ class PathsBranch(Branch):
         self.start = nn.Sequential(nn.Linear(START_FEATURES + 4, hidden), nn.GELU(), nn.Linear(hidden, 4))
         self.step = nn.Linear(STEP_FEATURES + _VIEWS + 8, hidden)
         self.out = nn.Linear(hidden, 2)
+        self.direct = nn.Linear(self.step.in_features, 2, bias=False)
+        nn.init.zeros_(self.direct.weight)
         self.pool = nn.Linear(size, width)
         self.dropout = nn.Dropout(config.dropout)
 
@@ -202,9 +204,10 @@ class PathsBranch(Branch):
         relation = _pick(by_direction, 2 * rows + self._tensor(joined.backward), at)
         overlap = _pick((question.words @ vectors.T).amax(1, keepdim=True), rows, at)
 
-        described = [self._tensor(np.concatenate(features)).float(), relation, 2 * overlap, end, context[:, 1:]]
-        hidden = self.step(torch.cat([*described, context[:, :1] / 3], 1)) + question.mix.index_select(0, rows)
-        stop, onward = self.out(F.relu(hidden)).unbind(1)
+        parts = [self._tensor(np.concatenate(features)).float(), relation, 2 * overlap, end, context[:, 1:]]
+        described = torch.cat([*parts, context[:, :1] / 3], 1)
+        hidden = self.step(described) + question.mix.index_select(0, rows)
+        stop, onward = (self.out(F.relu(hidden)) + self.direct(described)).unbind(1)
         stop = stop + context[:, 0] + relation[:, 0] + end[:, 0] + _PRIOR
         facts = np.stack([np.full(len(row), -1), joined.fact], 1)
         return _Paths(row, facts, joined.end, answers[end_at], stop), onward + context[:, 0] + relation[:, 1]

@@ -30,7 +30,7 @@ class TextConfig(BranchConfig):
     encoder: str = MINILM
     width: int = Field(384, gt=0)
     answer_width: int = Field(192, gt=0)
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(0.3, ge=0, lt=1)
 
     def build(self, vocabulary: Vocabulary, assets: Assets, earlier: Mapping[str, Branch]) -> Branch:
         return TextBranch(self, vocabulary)

@@ -26,12 +26,15 @@ class VlmConfig(BranchConfig):
     kind: Literal["vlm"] = "vlm"
     checkpoint: str = BLIP
     """BLIP-VQA, SmolVLM, or a folder with a checkpoint of either's shape."""
-    side: int = Field(384, gt=0)
+    side: int = Field(320, gt=0)
+    """The photo is read as a square of this many pixels."""
     proposals: int = Field(4, gt=0)
     rounds: int = Field(4, gt=0)
     """The most decoder passes spent on looking for answers of its own."""
     skip_above: float = Field(1.0, ge=0, le=1)
     """Stay out of a question where an earlier pretrained branch gives its answer more probability than this."""
+    memorised: tuple[str, ...] = ()
+    """Splits whose answers it knows by heart. It sits them out in training, or the gate would trust it blindly."""
 
     @property
     def needs(self) -> Needs:
@@ -106,7 +109,8 @@ class VlmBranch(Branch):
 
     def forward(self, items: Sequence[Query], earlier: Mapping[str, Scores]) -> Scores:
         opinions = [
-            None if self._spared(earlier, row) else _Opinion(self.config, query) for row, query in enumerate(items)
+            None if self._spared(query, earlier, row) else _Opinion(self.config, query)
+            for row, query in enumerate(items)
         ]
         answers, logits, proposed = [], [], []
         for row, opinion in enumerate(opinions):
@@ -127,7 +131,9 @@ class VlmBranch(Branch):
 
         return Scores(answers, pad_sequence(logits, True, -torch.inf), proposed=proposed, judge=judge)
 
-    def _spared(self, earlier: Mapping[str, Scores], row: int) -> bool:
+    def _spared(self, query: Query, earlier: Mapping[str, Scores], row: int) -> bool:
+        if query.origin in self.config.memorised:
+            return True
         return any(earlier[name].logits[row].max().sigmoid() > self.config.skip_above for name in self.seniors)
 
 
