@@ -63,16 +63,16 @@ class Model(nn.Module):
         scores = self(prepared)
         return Run({name: [items[name] for items in prepared] for name in scores}, scores, self.fusion(scores))
 
-    @torch.no_grad()
     def answer(self, queries: Sequence[Query]) -> list[Answer]:
-        answers = []
-        for _, group in groupby(queries, lambda query: query.knowledge.graphs):
-            batch = list(group)
-            run = self.run(batch)
-            implicit = {name: scores for name, scores in run.scores.items() if not self.branches[name].uses_graph}
-            bare = run.fused if len(implicit) == len(run.scores) else self.fusion(implicit) if implicit else None
-            answers += [self._answer(query, run, bare, row) for row, query in enumerate(batch)]
-        return answers
+        batches = (list(group) for _, group in groupby(queries, lambda query: query.knowledge.graphs))
+        return [answer for batch in batches for answer in self.conclude(batch, self.run(batch))]
+
+    @torch.no_grad()
+    def conclude(self, queries: Sequence[Query], run: Run) -> list[Answer]:
+        """The answers that a run amounts to. Fusing once more without the graph shows whether facts decided them."""
+        implicit = {name: scores for name, scores in run.scores.items() if not self.branches[name].uses_graph}
+        bare = run.fused if len(implicit) == len(run.scores) else self.fusion(implicit) if implicit else None
+        return [self._answer(query, run, bare, row) for row, query in enumerate(queries)]
 
     def _answer(self, query: Query, run: Run, bare: Scores | None, row: int) -> Answer:
         """`bare` holds the scores without the graph."""
