@@ -54,7 +54,7 @@ review,reviews,reviewed export,exports,exported pack,packs,packed polish,polishe
 _SHIPPED_FROM = """Which city does this come from|Which town is this shipped from|From which city do we get this
 What city is this sent from|Which city is this supplied from"""
 _AT_PLACES = ("floor", "site", "responsible", "opening", "temperature", "phone")
-_COURTESIES = ("Can you tell me {}", "Quickly, {}", "{} exactly", "{} again", "{} at the moment", "{} these days")
+_ASIDES = ("A visitor is asking, {}", "{} in our shop", "{} here", "For my report, {}", "{} in the collection")
 _COMPARISONS = ("more than", "less than", "over", "under", "at least")
 MISSING, GENERAL = "missing", "general"
 
@@ -190,7 +190,7 @@ class World:
         rng = self.rng
         target = target or rng.choice(self.fields)
         links = [f for f in self.fields if f.then]
-        kinds = {"reworded": 8, "direct": 2.5, "yes-no": 2, "by value": 1, "missing": 2.5, "name": 0.2}
+        kinds = {"reworded": 8, "direct": 2.5, "yes-no": 2, "by value": 1, "missing": 1.8, "name": 0.2}
         kinds |= {"two-hop": 5 * bool(links), "verb": 4 * bool(self.verb)}
         kind = rng.choices(list(kinds), list(kinds.values()))[0]
         if kind == "two-hop":
@@ -257,7 +257,7 @@ class World:
         rng, then = self.rng, self.rng.choice(link.then)
         right = [((label_of(link.header), False), (label_of(then.header), then.backward))]
         places = {"origin", "site", "source", "based", "findspot"} & {f.sense.name for f in self.fields}
-        if then.sense.name == "based" and link.sense.parent == "source" and not places and rng.random() < 0.25:
+        if then.sense.name == "based" and link.sense.parent == "source" and not places and rng.random() < 0.15:
             return Case(rng.choice(choices(_SHIPPED_FROM)), "two-hop", [*right], then.sense)
         wording = rng.choice(then.sense["q"])
         right += [(right[0][0], (label_of(f.header), f.backward)) for f in link.then if wording in f.sense["q"]]
@@ -297,4 +297,4 @@ class World:
             ["this"] * 5 + ["it", "it", "that", f"this {noun}", f"this {noun}", f"the {noun} in the photo"]
         )
         question = f"{question} ".replace(" this ", f" {subject} ", 1).strip()
-        return (rng.choice(_COURTESIES).format(question) if rng.random() < 0.1 else question) + "?"
+        return (rng.choice(_ASIDES).format(question) if rng.random() < 0.1 else question) + "?"

@@ -1,14 +1,12 @@
 """Train the matcher that ties a question to a column of the user's table, on generated catalogues.
 
-    python benchmarks/catalogue_train.py             # writes src/knowsight/tables/matcher.safetensors
-    python benchmarks/catalogue_train.py --validate  # holds out senses and wordings, and measures on them
-
+It writes src/knowsight/tables/matcher.safetensors, and measures on a sixth of the senses and a fifth of the wordings,
+which training never sees. In use the matcher looks up all of senses.txt, so new senses need no new weights.
 The questions that must be left to the trained model come from the training parts of OK-VQA, A-OKVQA and VQAv2.
 """
 
 import argparse
 import copy
-import os
 import random
 import zlib
 from collections import defaultdict
@@ -19,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from catalogue_generated import GENERAL, MISSING, Case, World, spelling
+from common import data_folder
 from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional as F
@@ -184,7 +183,7 @@ def batches(found: list[Sample]) -> list[tuple[Tensor, Tensor, Tensor, list[str]
     return stacked
 
 
-def fit(found: list[Sample], epochs: int = 14) -> Scorer:
+def fit(found: list[Sample], epochs: int = 16) -> Scorer:
     torch.manual_seed(0)
     stacked, scorer = batches(found), Scorer(found[0][0].shape[1])
     optimiser = torch.optim.AdamW(scorer.parameters(), weight_decay=0.05)
@@ -228,32 +227,29 @@ def split(known: list[Sense]) -> tuple[list[Sense], list[Sense], list[Sense]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--validate", action="store_true")
-    parser.add_argument("--worlds", type=int, default=1800)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--worlds", type=int, default=1500)
     parser.add_argument("--out", type=Path, default=WEIGHTS)
     options = parser.parse_args()
-    data = Path(os.environ["KNOWSIGHT_DATA"])
+    data = data_folder()
     general = [e.question for e in training_examples("okvqa", data)]
     general += [e.question for e in training_examples("aokvqa", data)][:4000]
     general += [e.question for e in training_examples("vqav2", data)][:2000]
-    known, reworded, unseen = split(senses()) if options.validate else (senses(), [], [])
-    checking = [question for question in general if bucket(question, 8) == 0 and options.validate]
+    known, reworded, unseen = split(senses())
+    checking = [question for question in general if bucket(question, 8) == 0]
     vectors, bank = Vectors(), Bank(known)
     drawn = list(draw(known, sorted(set(general) - set(checking)), options.worlds, seed=0))
     probes = fit_probes(drawn, vectors)
     scorer = fit(featurise(drawn, bank, probes, vectors, hide=True))
-    if options.validate:
-        report("New wordings", scorer, featurise(list(draw(reworded, checking, 150, 1)), bank, probes, vectors, False))
-        rng = random.Random(2)
-        worlds = [World(known, rng, (sense,)) for sense in unseen * 4]
-        cases = [[c for _ in range(12) if (c := w.case(w.fields[0])) and c.sense in unseen] for w in worlds]
-        report("New columns", scorer, featurise(list(zip(worlds, cases, strict=True)), bank, probes, vectors, False))
+    report("New wordings", scorer, featurise(list(draw(reworded, checking, 150, 1)), bank, probes, vectors, False))
+    rng = random.Random(2)
+    worlds = [World(known, rng, (sense,)) for sense in unseen * 4]
+    cases = [[c for _ in range(12) if (c := w.case(w.fields[0])) and c.sense in unseen] for w in worlds]
+    report("New columns", scorer, featurise(list(zip(worlds, cases, strict=True)), bank, probes, vectors, False))
     vectors.save()
-    if not options.validate or options.out != WEIGHTS:
-        weights = {f"probe.{name}": torch.from_numpy(weight) for name, weight in probes[-1].items()}
-        with atomic(options.out) as draft:
-            save_file({**scorer.state_dict(), **weights}, draft)
+    weights = {f"probe.{name}": torch.from_numpy(weight) for name, weight in probes[-1].items()}
+    with atomic(options.out) as draft:
+        save_file({**scorer.state_dict(), **weights}, draft)
 
 
 if __name__ == "__main__":

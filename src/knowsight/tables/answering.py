@@ -6,7 +6,7 @@ from knowsight.answer import Answer, Fact, Seen
 from knowsight.errors import KnowsightError
 from knowsight.perception.scene import Scene
 from knowsight.tables.catalogue import Catalogue, Route, Step, SwitchedOff, Trail
-from knowsight.tables.everyday import is_visible
+from knowsight.tables.everyday import is_everyday, is_visible
 from knowsight.tables.evidence import holds
 from knowsight.tables.matcher import Match, matcher
 from knowsight.tables.outcome import Finding, decide, declined, seen_of
@@ -43,14 +43,13 @@ class Asking:
         # A question that pins a row, or is put to the facts alone, is likelier to be about them.
         if question.by_id or self.facts_only:
             match = match.given(general=0.25)
+        if lookup := self._lookup(match):
+            return self._by_value(*lookup)
         if match.general >= 0.5:
             return self._leave()
         if match.routed <= match.missing:
             return self._unanswered(self.recogniser.subject(question, self.scene)) if is_catalogue else self._leave()
         route, _ = match.routes[0]
-        given = [key for key in question.values if holds(route[-1], key)]
-        if not question.is_yes_no and not question.named and not question.has_subject and given:
-            return self._by_value(match, given[0])
         if question.asks_for_things and not question.named and not _identifies(route):
             return declined("not_recorded") if self.catalogue.is_column(route[0]) else self._leave()
         return self._by_thing(match)
@@ -67,6 +66,23 @@ class Asking:
     def _routes(self, things: tuple[Thing, ...]) -> list[Route]:
         catalogue = self.catalogue
         return catalogue.routes(catalogue.first_steps(things)) if things else catalogue.pictured_routes
+
+    def _lookup(self, match: Match) -> tuple[Match, str] | None:
+        """The routes to a value that the question gives, where it asks for the things that have that value."""
+        question = match.question
+        if question.is_yes_no or question.named or question.has_subject or not match.routes:
+            return None
+        best = match.routes[0][0]
+        for key in question.values:
+            routes = [(route, chance) for route, chance in match.routes if holds(route[-1], key)]
+            wants_things = question.asks_for_things or _identifies(best) or (routes and routes[0][0] is best)
+            is_private = not is_everyday(key) and any(map(str.isalpha, key))
+            if routes and wants_things and (match.routed > 0.5 or is_private):
+                trust = (
+                    max(match.routed, 0.8 * is_private) * routes[0][1] / (sum(chance for _, chance in routes) + 1e-12)
+                )
+                return replace(match, routes=[(routes[0][0], trust)]), key
+        return None
 
     def _leave(self) -> Answer | None:
         """The question is the trained model's."""
@@ -91,15 +107,17 @@ class Asking:
         likeliest = max(chances, key=chances.__getitem__)
         own = self._routes((likeliest,))
         if route not in own:
-            # The thing stands in another sheet, which may have its own word for what is asked.
-            again = matcher().match(question, own)
+            # Another sheet, or another triple, may have its own word for what is asked.
+            other_sheet = self.catalogue.home(likeliest) and self.catalogue.table_of[route[0].columns[0]].has_rows
+            again = matcher().match(question, own if other_sheet or not is_column else [])
             if again.routed < 0.5:
                 return self._unanswered(chances) if is_column or self._is_private(match) else self._leave()
             match, route = again, again.routes[0][0]
         if _identifies(route) and is_visible(key_of(likeliest.name)) and match.routed < 0.9 and not self.facts_only:
             return None
         answer = self._follow(match, chances)
-        return self._leave() if answer.status == "not_recorded" and not self.catalogue.is_column(route[0]) else answer
+        is_stray = not self.catalogue.is_column(route[0]) and not self._is_private(match)
+        return self._leave() if answer.status == "not_recorded" and is_stray else answer
 
     def _is_private(self, match: Match) -> bool:
         """Whether a question for a stray relation is still one that only records could answer."""
@@ -132,7 +150,7 @@ class Asking:
             findings += [Finding(answer, chance * trail.weight / whole, trail) for trail, answer in found]
             blank += chance * (not found)
             many |= together and chance >= 0.5
-        return decide(findings, blank, match.trust, seen_of(chances), many)
+        return decide(findings, blank, match.trust, () if question.named else seen_of(chances), many)
 
     def _by_value(self, match: Match, key: str) -> Answer | None:
         """As for "Which item is on shelf B2?". Where the photo shows one of the things, that one is meant."""
@@ -167,10 +185,16 @@ class Asking:
         things = self.catalogue.called(key_of(trail.value), trail.column) if trail.column.role == "property" else []
         if len(things) != 1 or _ID_WORDS & set(question.words) or trail.value != trail.facts[-1].tail:
             return trail
-        thing = things[0]
-        if key_of(thing.id) != key_of(trail.value) or thing.name == thing.id:
+        thing, table = things[0], self.catalogue.home(things[0])
+        names = table.column("name") if table else None
+        if not names or thing not in names.cells or key_of(thing.id) != key_of(trail.value):
             return trail
-        return trail._replace(value=thing.name, facts=(*trail.facts, Fact(thing.id, "name", thing.name, thing.source)))
+        fact = Fact(thing.id, names.header, thing.name, thing.source)
+        return (
+            trail._replace(value=thing.name, facts=(*trail.facts, fact))
+            if self.off.remains(thing, names, thing.name)
+            else trail
+        )
 
     def _is_list(self, route: Route, trails: list[Trail]) -> bool:
         """Whether several values of one thing add to each other. Otherwise they conflict."""

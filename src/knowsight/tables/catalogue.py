@@ -13,6 +13,8 @@ from knowsight.text import singular, words
 
 MAX_CHAINS = 400
 """Of routes with two steps; those that link the most values are kept."""
+MAX_UNFAMILIAR_HEADS = 2_000
+"""Heads of triples that are looked for in photos, besides those that are everyday things."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,10 @@ class Catalogue:
         rows = [thing for table in tables if table.has_rows for thing in table.named[key]]
         return rows or [table.named[key][0] for table in tables[:1]]
 
+    def home(self, thing: Thing) -> Table | None:
+        """The table of which a thing is a row."""
+        return self._home.get(thing)
+
     def is_value(self, key: str) -> bool:
         return any(key in column.holders for step in self.backward for column in step.columns)
 
@@ -110,31 +116,37 @@ class Catalogue:
     @cached_property
     def pictured(self) -> list[Thing]:
         """The things that a photo may show. A supplier or a city that only occurs as a value is not one."""
-        rows: list[Thing] = []
-        joined: set[Thing] = set()
         with_rows = [table for table in self.tables if table.has_rows]
+        rows: list[Thing] = []
         for table in sorted(with_rows, key=lambda table: not table.column("name")):
-            others = [step for step in self.backward if any(self.table_of[c] is not table for c in step.columns)]
-            linked = [
-                c for step in others for c in step.columns if self.table_of[c].has_rows and c not in table.columns
-            ]
-            referred = {t for c in linked for key in c.holders.keys() & table.named.keys() for t in self.called(key, c)}
-            is_lookup = len(referred.intersection(table.things)) > 0.3 * len(table.things)
-            for thing in table.things:
-                looks = thing.kind or thing.description or is_visible(key_of(thing.name))
-                if thing.photos or not (thing in joined or (is_lookup and not looks)):
-                    rows.append(thing)
-                    joined.update(self.records(thing) if len(with_rows) > 1 else ())
-        others_by_key: dict[str, Thing] = {}
+            is_lookup = self._is_lookup(table)
+            rows += [t for t in table.things if not is_lookup or is_visible(key_of(t.kind or t.name))]
+        if len(with_rows) > 1:
+            first = set(self.distinct(rows))
+            rows = [thing for thing in rows if thing in first or thing.photos]
+        everyday: dict[str, Thing] = {}
+        others: dict[str, Thing] = {}
         for table in self.tables:
             for thing, _, cell in () if table.has_rows else table.facts():
                 head, tail = key_of(thing.name), key_of(cell.value)
-                about_row = any(tail in other.named for other in with_rows)
-                if head not in others_by_key and (is_visible(head) or not self.is_value(head)) and not about_row:
-                    others_by_key[head] = thing
-                if tail not in others_by_key and is_visible(tail) and not self.called(tail):
-                    others_by_key[tail] = Thing(cell.value, cell.source)
-        return rows + [thing for key, thing in others_by_key.items() if not any(key in t.named for t in with_rows)]
+                head_is_row, tail_is_row = (any(key in other.named for other in with_rows) for key in (head, tail))
+                if not (head_is_row or tail_is_row or head in everyday or head in others):
+                    if is_visible(head):
+                        everyday[head] = thing
+                    elif len(others) < MAX_UNFAMILIAR_HEADS and not self.is_value(head):
+                        others[head] = thing
+                if not (head_is_row or tail in everyday) and is_visible(tail) and not self.called(tail):
+                    everyday[tail] = Thing(cell.value, cell.source)
+        return [*rows, *everyday.values(), *others.values()]
+
+    def _is_lookup(self, table: Table) -> bool:
+        """Whether a table describes the values of another's column, as a sheet of suppliers does."""
+        links = [
+            c for c, other in self.table_of.items() if other.has_rows and other is not table and c.role == "property"
+        ]
+        referred = {t for c in links for key in c.holders.keys() & table.named.keys() for t in self.called(key, c)}
+        has_photos = any(thing.photos for thing in table.things)
+        return not has_photos and len(referred.intersection(table.things)) > 0.3 * len(table.things)
 
     def first_steps(self, things: Sequence[Thing]) -> frozenset[Step]:
         """The steps that lead away from any of these things, and their tables' columns even where they are empty."""

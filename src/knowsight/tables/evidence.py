@@ -129,7 +129,8 @@ class Evidence:
             for step, p in zip(steps, known, strict=True)
         ]
         focus = np.stack([p.vectors[0] for p in known]) @ vectors[1]
-        alone = np.column_stack([whole, focus, lexical, own])
+        gist, nearest = self._usual(self.bank.gist_vectors @ vectors[1], known)
+        alone = np.column_stack([whole, focus, gist, lexical, own])
 
         place = {step: at for at, step in enumerate(steps)}
         first, last = (np.array([place[route[end]] for route in routes]) for end in (0, -1))
@@ -141,7 +142,7 @@ class Evidence:
         for bridge, vector in zip(wording.bridges, vectors[2 + len(wording.stems) :], strict=True):
             through = chained[:, 0] & (first == place[bridge])
             rest[through] = self._semantic(vector, known)[0][last[through]]
-        leading = np.column_stack([rest, coverage[:, :1]])
+        leading = np.column_stack([rest, gist[last], coverage[:, :1]])
         table = np.column_stack(
             [alone[last], alone[first] * chained, chained, coverage, rest, leading - leading.max(0)]
         )
@@ -149,6 +150,7 @@ class Evidence:
         opening = next((name for name in _OPENINGS if re.search(rf"\b{name}", " ".join(question.words[:3]))), "")
         asked = [
             *overall,
+            *nearest,
             *(opening == name for name in _OPENINGS),
             question.is_yes_no,
             question.has_subject,
@@ -168,24 +170,24 @@ class Evidence:
     def _semantic(self, vector: np.ndarray, known: Sequence[Profile]) -> tuple[np.ndarray, list[float]]:
         """How a whole question resembles each step [n, 8], and what it is like by itself."""
         bank = self.bank
-        alike = np.where(self.known_wordings, bank.wording_vectors @ bank.centred(vector), -0.2)
+        usual, nearest = self._usual(bank.wording_vectors @ bank.centred(vector), known)
+        types = np.stack([p.types for p in known]) @ softmax(self._probe("answer", vector))
+        similar = np.stack([p.vectors for p in known]) @ vector
+        record = self.record_odds(vector) / 4
+        return np.column_stack([similar, usual, types, np.log(types + 0.01) / 3]), [record, *nearest]
+
+    def _usual(self, alike: np.ndarray, known: Sequence[Profile]) -> tuple[np.ndarray, list[float]]:
+        """From the likeness to each wording [W]: that to each step's senses [n, 3], to any sense, and to none."""
+        bank = self.bank
+        alike = np.where(self.known_wordings, alike, -0.2)
         nearest = np.maximum.reduceat(alike, bank.starts)
         mean = np.add.reduceat(alike * self.known_wordings, bank.starts)
         mean /= np.maximum(np.add.reduceat(self.known_wordings, bank.starts, dtype=int), 1)
         inherited = (bank.kinship * nearest).max(1)
         likely = bank.kinship @ softmax(10 * nearest + 8 * mean)
         senses = np.stack([p.senses for p in known])
-        types = np.stack([p.types for p in known]) @ softmax(self._probe("answer", vector))
-        similar = np.stack([p.vectors for p in known]) @ vector
-        columns = [
-            senses @ inherited,
-            senses @ mean,
-            np.log(senses @ likely + 1e-3) / 4,
-            types,
-            np.log(types + 0.01) / 3,
-        ]
-        record = self.record_odds(vector) / 4
-        return np.column_stack([similar, *columns]), [record, nearest[:-1].max(), nearest[-1]]
+        table = np.column_stack([senses @ inherited, senses @ mean, np.log(senses @ likely + 1e-3) / 4])
+        return table, [nearest[:-1].max(), nearest[-1]]
 
 
 def _lexical(wording: Wording, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ _REMEMBERED_TEXTS = 20_000
 class Scorer(nn.Module):
     """Scores each route in the light of the others, beside two outcomes that are no route."""
 
-    def __init__(self, features: int, width: int = 64) -> None:
+    def __init__(self, features: int, width: int = 96) -> None:
         super().__init__()
         self.route = nn.Sequential(nn.Linear(features, width), nn.GELU(), nn.Linear(width, width), nn.GELU())
         self.choose = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, 1))

@@ -76,7 +76,7 @@ class Question:
     @property
     def asks_for_things(self) -> bool:
         """As in "Which item is on shelf B2?"."""
-        opening = re.match(r"(?:which|what|how many) (of these|of those|\w+)", " ".join(self.words))
+        opening = re.match(r"(?:which|what) (of these|of those|\w+)", " ".join(self.words))
         noun = singular(opening[1]) if opening else ""
         return not self.has_subject and (noun in ANYTHING or noun.startswith("of "))
 
@@ -105,17 +105,22 @@ def readings(text: str, catalogue: Catalogue) -> list[Question]:
     found = []
     for start, stop, key in _spans(keys, lambda key: bool(catalogue.called(key))):
         things = catalogue.called(key)
-        before = keys[start - 1] if start else ""
+        is_wording = set(key.split()) <= FUNCTION_WORDS | catalogue.header_words
         if by_id := [thing for thing in things if thing.id and key_of(thing.id) == key]:
-            cued = before in _ID_CUES or f"#{tokens[start]}" in text
-            if cued or (_is_distinctive(key) and not (plain.has_subject and plain.is_yes_no)) or not plain.has_subject:
-                if cued or _is_distinctive(key) or not (key.isdecimal() and before in catalogue.header_words):
-                    found.insert(0, _about(plain, start, stop, named=tuple(by_id), by_id=True))
-        elif not set(key.split()) <= FUNCTION_WORDS | catalogue.header_words and not key.isdecimal():
+            before = keys[start - 1] if start else ""
+            if (
+                before in _ID_CUES
+                or f"#{tokens[start]}" in text
+                or (not is_wording and _is_id(key, before, plain, catalogue))
+            ):
+                found.insert(0, _about(plain, start, stop, named=catalogue.distinct(by_id), by_id=True))
+        elif not (is_wording or key.isdecimal() or _is_predicate(tokens, start, stop)):
             about = _about(plain, start, stop, named=tuple(things), noun=key)
-            alone = _pointers(about.words) < 2 and not {"it", "its"} & set(tokens[:start])
-            if alone or (len(key.split()) > 1 and not catalogue.is_value(key) and not plain.is_yes_no):
-                found += [] if _is_predicate(tokens, start, stop) else [about]
+            has_article = start > 0 and tokens[start - 1] in (*_POINTERS, "the")
+            others = {"it", "its"} & set(tokens[:start] if has_article else tokens)
+            is_title = " " in key and not catalogue.is_value(key) and not plain.is_yes_no
+            if is_title or (_pointers(about.words) < 2 and not others):
+                found.append(about)
     if not found or not found[0].by_id:
         if unknown := _unknown_id(text, plain, catalogue):
             found = [unknown]
@@ -142,6 +147,14 @@ def _pointers(tokens: tuple[str, ...]) -> int:
 def _is_distinctive(key: str) -> bool:
     """Whether an id could not just as well be a number or a word of the question."""
     return re.fullmatch(r"[1-9]\d{0,3}|\d+[.,]\d\d?|[a-z]+", key) is None
+
+
+def _is_id(key: str, before: str, question: Question, catalogue: Catalogue) -> bool:
+    """Whether an id that no word announces is the subject, and not a value as in "Which item costs 12?"."""
+    if _is_distinctive(key):
+        return not (question.has_subject and question.is_yes_no)
+    is_given = question.is_yes_no or question.asks_for_things or before in catalogue.header_words
+    return not question.has_subject and not (is_given and key[0].isdigit())
 
 
 def _is_predicate(tokens: list[str], start: int, stop: int) -> bool:
@@ -226,5 +239,6 @@ def _finished(question: Question, catalogue: Catalogue) -> Question:
     pronouns = [at for at, word in enumerate(tokens) if word in ("it", "that", "them", "they")]
     if pronouns and not _pointers(question.words) and not (tokens[pronouns[0]] == "that" and question.has_subject):
         tokens[pronouns[0]] = "this"
+    tokens = [word for at, word in enumerate(tokens) if word != "this" or tokens[at - 1 : at] != ["this"]]
     values = tuple(key for _, _, key in _spans([singular(word) for word in tokens], is_given))
     return replace(question, words=tuple(tokens), values=values)

@@ -13,7 +13,7 @@ from knowsight.files import digest
 from knowsight.perception.store import FeatureStore
 from knowsight.pretrained.minilm import text_encoder
 from knowsight.tables.headers import label_of
-from knowsight.tables.question import plain_words
+from knowsight.tables.question import Question, plain_words
 from knowsight.text import answer_key
 
 TYPES = ("person", "org", "place", "date", "money", "count", "measure", "duration", "code", "truth", "word", "text")
@@ -92,6 +92,7 @@ class Bank:
         ]
         texts = {
             "wordings": [" ".join(plain_words(text.format(known[at].samples[0]))) + "?" for at, text in self.wordings],
+            "gists": [" ".join(Question(tuple(plain_words(text))).content) or "this" for _, text in self.wordings],
             "headers": [label for _, label, _ in self.headers],
             "values": [", ".join(sense.samples[:4]) for sense in known],
         }
@@ -103,12 +104,13 @@ class Bank:
         self.header_vectors, self.value_vectors = stored["headers"].numpy(), stored["values"].numpy()
         self._mean = stored["wordings"].numpy().mean(0)
         self.wording_vectors = self.centred(stored["wordings"].numpy())
+        self.gist_vectors = stored["gists"].numpy()
+        """Of the wordings' content words alone."""
         self.wording_sense = np.array([at for at, _ in self.wordings])
         self.header_sense = np.array([at for at, _, _ in self.headers])
         self.header_backward = np.array([backward for _, _, backward in self.headers])
         self.starts = np.flatnonzero(np.diff(self.wording_sense, prepend=-1))
         """[S] where each sense's wordings begin."""
-        self.header_starts = np.flatnonzero(np.diff(self.header_sense, prepend=-1))
         names, parents = (np.array([getattr(sense, part) for sense in known]) for part in ("name", "parent"))
         inherits = parents[:, None] == names
         self.kinship = (np.eye(len(known)) + 0.95 * inherits + 0.8 * inherits.T).astype(np.float32)
