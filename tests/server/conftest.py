@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 import uvicorn
 
+from knowsight import Knowsight
+
 
 @contextmanager
 def running(app):
@@ -20,6 +22,12 @@ def running(app):
         finally:
             server.should_exit = True
             thread.join()
+
+
+@pytest.fixture(scope="session")
+def guide():
+    """The lightest model that comes trained."""
+    return Knowsight.load("labels")
 
 
 @pytest.fixture

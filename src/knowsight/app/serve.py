@@ -37,6 +37,7 @@ def serve(
 
     with _bind(host, port) as listener:
         import uvicorn
+        from PIL import Image
 
         from knowsight.answerer import Knowsight
         from knowsight.datasets import catalog
@@ -45,6 +46,9 @@ def serve(
 
         guide = Knowsight.load(model, facts, photos)
         examples = askable(catalog.read(dataset, data, split), guide) if dataset and data else []
+        # Downloads, conversion and indexing show their progress here, and not as a slow first answer.
+        guide.facts.warm()
+        guide.ask(guide.query(examples[0]).scene if examples else Image.new("RGB", (64, 64)), "What is this?")
         app = create_app(guide, examples, max_upload_mb=max_upload, queue=queue, host_names=[host, *(allow_host or ())])
         address, port = listener.getsockname()[:2]
         if not ip_address(address).is_loopback:

@@ -121,7 +121,7 @@ class Comparison:
 def _sections(case: Case) -> dict[str, list[str]]:
     """One model's column of the text table."""
     answer = case.answer
-    sections = {
+    sections: dict[str, list[str]] = {
         "answer": [f"{answer.confidence:.3f} {answer.answer}" if answer.answer else answer.status],
         "decided by": [answer.decided_by],
         "wrongness": [case.wrongness] if case.references else [],

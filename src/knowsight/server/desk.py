@@ -71,7 +71,7 @@ class Desk:
             raise HTTPException(503, f"the server's facts changed and cannot be read: {error}") from error
         guide = self._view(tables, photos, added)
         guide.refresh()
-        without = [*question.without, *question.edited("off")]
+        without: list[str | Triple] = [*question.without, *question.edited("off")]
         return guide.ask(
             scene, question.question, without=without, about=question.about, facts_only=question.facts_only
         )
