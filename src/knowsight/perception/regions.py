@@ -27,6 +27,7 @@ from knowsight.pretrained.hub import REVISIONS
 
 DEFAULT_SOURCE = "detr-448"
 DETECTED_REGIONS = 36
+DETECTOR_WIDTH = 512
 _SIZES = range(64, 1025)
 _WINDOW = 32
 
