@@ -1,5 +1,6 @@
 """Lay an answer's paths out as lanes that run from the things seen to the answer, joining where they meet."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -49,7 +50,10 @@ def follow(facts: Sequence[Fact], answer: str | None) -> Route:
 
 def lanes(answer: Answer) -> list[Cell]:
     """One row a path, concepts in odd columns and facts in even ones. Equal cells on adjacent rows become one."""
-    routes = [(follow(path.facts, answer.answer), path.share) for path in answer.paths if path.facts]
+    shares: Counter[tuple[Fact, ...]] = Counter()
+    for path in answer.paths:
+        shares.update({path.facts: path.share})
+    routes = [(follow(facts, answer.answer), share) for facts, share in shares.items() if facts]
     if not routes:
         return []
     starts = [route.concepts[0] for route, _ in routes]
