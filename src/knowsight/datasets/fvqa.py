@@ -64,13 +64,14 @@ def _fact(row: Any, facts: Any, combined: Any) -> Triple | None:
 
 
 def _labels(data: Path) -> dict[str, tuple[str, ...]]:
-    """Detected objects, the likeliest places, and the words of dense captions."""
+    """Detected objects, the likeliest places, and then the single words of those and of dense captions."""
     labels = {}
     with layout("detected_concepts.json", "concepts by photo"):
         for photo, found in _json(data, "detected_concepts.json").items():
-            things = [name for label in (*found["coco"], *found["imagenet"]) for name in label.split(" or ")]
+            things = [name for label in (*found["imagenet"], *found["coco"]) for name in label.split(" or ")]
             places = [name.partition("/")[0].replace("_", " ") for name, _ in found["places"][:PLACES]]
-            said = [word for caption, _ in found.get("densecap", ()) for word in words(caption.replace("<UNK>", ""))]
+            captions = [caption.replace("<UNK>", "") for caption, _ in found.get("densecap", ())]
+            said = words(" ".join([*things, *places[:2], *captions]))
             labels[photo] = tuple(dict.fromkeys([*things, *places, *(w for w in said if w not in STOP_WORDS)]))
     return labels
 
