@@ -89,10 +89,6 @@ def _per_relation(
     """A table [1, M, O] of x[row] @ weight[relation] for the pairs that occur, and each edge's row in it."""
     if len(weight) == 1:
         return linear(x, weight[0].T)[None], rows
-    if x.is_cuda and len(weight) * len(x) * weight.shape[2] < 1 << 28:  # One large product beats many launches.
-        picked, counts, group = groups()
-        relation = torch.repeat_interleave(torch.tensor(counts, device=x.device), output_size=len(picked))
-        return (x @ weight).flatten(0, 1)[None], (relation * len(x) + picked)[group]
     picked, counts, group = groups()
     parts = zip(x.index_select(0, picked).split(counts), weight.unbind(), strict=True)
     return torch.cat([part @ matrix for part, matrix in parts])[None], group

@@ -70,6 +70,8 @@ class GraphNetworkConfig(BranchConfig):
     """Table 5's VF: the features of the region where the concept was detected."""
     flag_gain: float = Field(1, gt=0)
     """Multiplies the flags. Few nodes have one, so a short training learns more from larger ones."""
+    standard_z: bool = False
+    """Whether z is standardised first. Most of a short training otherwise goes on the part that all questions share."""
     z_width: int = Field(128, gt=0)
     vf_width: int = Field(768, gt=0)
 
@@ -180,6 +182,7 @@ class GraphBranch(Branch):
         self.register_buffer("columns", torch.tensor(columns), persistent=False)
         self.register_buffer("words", world.words if config.words else world.words[:, :0], persistent=False)
 
+        self.z_norm = nn.BatchNorm1d(implicit[1], affine=False) if implicit and config.standard_z else None
         self.compress = nn.Linear(implicit[1], config.z_width) if implicit and config.z else None
         self.visual = nn.Linear(region_width, config.vf_width, bias=False) if config.vf else None
         self._relations = min(config.relations, len(self.graph.relations))
@@ -235,6 +238,8 @@ class GraphBranch(Branch):
         """Questions that switch off the same facts share a graph."""
         z = earlier[self.implicit].embedding if self.implicit else torch.zeros(len(items), 0, device=self.device)
         assert z is not None
+        if self.z_norm:  # One question has no statistics of its own.
+            z = self.z_norm.train(self.training and len(z) > 1)(z) / 2
         asked = self.from_z(z) / self.config.width**0.5 if self.from_z else z.new_ones(len(z), 1)
         query, offset = asked @ self.from_node.weight, asked @ self.from_node.bias
         groups = defaultdict(list)

@@ -42,8 +42,8 @@ class VisualBertConfig(BranchConfig):
     """The lowest layers that stay as they are. Their states are computed once, and regions join above them."""
     added_layers: int = Field(0, ge=0)
     """New, narrow layers above the encoder's own."""
-    pool: Literal["all", "text", "question"] = "all"
-    """The tokens whose mean is z."""
+    pool: Literal["all", "text"] = "all"
+    """The tokens whose mean is z. With `text`, regions can join a model that was trained without them."""
     activation: Activation = "relu"
     dropout: float = Field(0.1, ge=0, lt=1)
     regions: str | None = DEFAULT_SOURCE

@@ -15,7 +15,10 @@ _TRAINING = {
         optimizer="adam", batch_size=20, learning_rate=5e-5, weight_decay=0, warmup=1500, epochs=100, clip_norm=None
     ),
     "small": TrainingConfig(
-        batch_size=32, learning_rate=3e-3, learning_rates={"branches.visualbert.layers": 3e-4}, epochs=6
+        batch_size=32,
+        learning_rate=7e-3,
+        learning_rates={"branches.visualbert.layers": 1e-3, "branches.graph": 4e-3, "branches.visual_graph": 4e-3},
+        epochs=4,
     ),
 }
 _VISUALBERT = {
@@ -31,10 +34,11 @@ _GRAPH: dict[str, dict[str, Any]] = {
         "heads": 2,
         "head_width": 32,
         "relations": 12,
-        "max_facts": 15_000,
+        "max_facts": 12_000,
         "z_width": 32,
         "vf_width": 32,
-        "flag_gain": 20,
+        "flag_gain": 10,
+        "standard_z": True,
     },
 }
 
