@@ -95,9 +95,7 @@ def withheld(folder: Path, questions: list[dict[str, Any]], seeds: int = 5) -> N
 def unrelated(folder: Path, questions: list[dict[str, Any]]) -> None:
     facts = UserFacts.load([folder / "catalogue.csv", folder / "facts.csv"])
     taken = sum(facts.answer(question["question"], question["scene"]) is not None for question in questions)
-    print(
-        f"OK-VQA photo track: {taken} of {len(questions)} taken over, so at most {100 * taken / len(questions):.2f} points lost"
-    )
+    print(f"OK-VQA photo track: {taken} of {len(questions)} questions taken over ({taken / len(questions):.2%})")
 
 
 def main() -> None:

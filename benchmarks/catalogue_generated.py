@@ -188,10 +188,10 @@ class World:
     def case(self, target: Field | None = None) -> Case | None:
         """A question about this catalogue, of a random kind."""
         rng = self.rng
-        target = target or rng.choice(self.fields)
         links = [f for f in self.fields if f.then]
+        target = target or rng.choice(self.fields + links)
         kinds = {"reworded": 8, "direct": 2.5, "yes-no": 2, "by value": 1, "missing": 1.8, "name": 0.2}
-        kinds |= {"two-hop": 5 * bool(links), "verb": 4 * bool(self.verb)}
+        kinds |= {"two-hop": 4 * bool(links), "verb": 4 * bool(self.verb)}
         kind = rng.choices(list(kinds), list(kinds.values()))[0]
         if kind == "two-hop":
             case = self._two_hop(rng.choice(links))

@@ -39,9 +39,7 @@ def main() -> None:
     weights[-1] += ALLOWANCE
     accepted, shown = np.array(clues) @ weights[:-1] + weights[-1] > 0, np.array(labels, bool)
     print("WEIGHTS =", tuple(round(float(weight), 2) for weight in weights))
-    print(
-        f"Accepted: {accepted[shown].mean():.1%} of {shown.sum()} subjects, {accepted[~shown].mean():.1%} of near misses"
-    )
+    print(f"Accepted: {accepted[shown].mean():.1%} of {shown.sum()} subjects, {accepted[~shown].mean():.1%} of others")
 
 
 if __name__ == "__main__":

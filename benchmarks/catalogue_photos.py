@@ -78,14 +78,10 @@ def main() -> None:
         answer = facts.answer(QUESTIONS[column], Scene(Photo(strangers[0])), about=rows[at][0])
         pinned.append(answer is not None and answer.answer == rows[at][column])
     right, sure = np.array(results).T
-    print(
-        f"Top-1: {right.mean():.1%} of {queries}; confidence over 0.9: {sure.mean():.1%}, right {right[sure].mean():.1%}"
-    )
+    print(f"Top-1: {right.mean():.1%} of {queries}; over 0.9 sure: {sure.mean():.1%}, right {right[sure].mean():.1%}")
     print(f"With the id given: {np.mean(pinned):.1%}; median {1000 * np.median(times):.0f} ms a new photo", flush=True)
     answers = [facts.answer(QUESTIONS[2], altered(photo, rng)) for photo in strangers]
-    print(
-        f"Photos of no row that get an answer: {sum(a is None or a.answer is not None for a in answers)} of {len(answers)}"
-    )
+    print(f"Answered, though of no row: {sum(a is None or a.answer is not None for a in answers)} of {len(answers)}")
 
 
 if __name__ == "__main__":

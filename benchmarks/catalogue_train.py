@@ -183,7 +183,7 @@ def batches(found: list[Sample]) -> list[tuple[Tensor, Tensor, Tensor, list[str]
     return stacked
 
 
-def fit(found: list[Sample], epochs: int = 16) -> Scorer:
+def fit(found: list[Sample], epochs: int = 12) -> Scorer:
     torch.manual_seed(0)
     stacked, scorer = batches(found), Scorer(found[0][0].shape[1])
     optimiser = torch.optim.AdamW(scorer.parameters(), weight_decay=0.05)
@@ -228,7 +228,7 @@ def split(known: list[Sense]) -> tuple[list[Sense], list[Sense], list[Sense]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", type=int, default=1500)
+    parser.add_argument("--worlds", type=int, default=1800)
     parser.add_argument("--out", type=Path, default=WEIGHTS)
     options = parser.parse_args()
     data = data_folder()

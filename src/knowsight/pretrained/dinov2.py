@@ -23,7 +23,7 @@ class Dinov2:
             self.embed = weights.linear("embeddings.patch_embeddings.projection", exact=True)
             positions = weights.tensor("embeddings.position_embeddings")[0]
             self.first = weights.tensor("embeddings.cls_token") + positions[0]
-            self.positions = layers.resize_positions(positions[1:], SIDE // self.patch)
+            self.positions = layers.resize_grid(positions[1:], SIDE // self.patch)
             self.layers: list[Layer] = [
                 *(_block(weights, f"encoder.layer.{at}", config) for at in range(config["num_hidden_layers"])),
                 weights.norm("layernorm", config["layer_norm_eps"]),

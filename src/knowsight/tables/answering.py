@@ -17,8 +17,11 @@ from knowsight.tables.values import is_placeholder
 from knowsight.tables.verdicts import verdict
 from knowsight.text import singular
 
+_GENERAL, _GENERAL_IF_PINNED, _MISSING = 0.6, 0.2, 0.6
+"""How common the questions that no route answers are taken to be, against the matcher's training."""
 _ID_WORDS = {"id", "code", "number", "reference", "sku"}
 _LISTS = {"has", "have", "contain", "include", "ingredient", "part", "eat", "use", "used", "tag", "like", "made", "is"}
+"""The first words of relations that usually have several values."""
 
 
 @dataclass(frozen=True)
@@ -39,16 +42,12 @@ class Asking:
             questions = [replace(question, named=pinned, by_id=True) for question in questions[::-1]]
         matches = [matcher().match(question, self._routes(question.named)) for question in questions]
         match = max(matches, key=lambda match: match.routed + 0.1 * bool(match.question.named))
-        question, is_catalogue = match.question, self.catalogue.has_columns
-        # A question that pins a row, or is put to the facts alone, is likelier to be about them.
-        if question.by_id or self.facts_only:
-            match = match.given(general=0.25)
+        question = match.question
+        match = match.given(general=_GENERAL_IF_PINNED if question.by_id or self.facts_only else _GENERAL)
         if lookup := self._lookup(match):
             return self._by_value(*lookup)
-        if match.general >= 0.5:
-            return self._leave()
-        if match.routed <= match.missing:
-            return self._unanswered(self.recogniser.subject(question, self.scene)) if is_catalogue else self._leave()
+        if match.general >= 0.5 or match.routed <= _MISSING * match.missing:
+            return self._without_route(match)
         route, _ = match.routes[0]
         if question.asks_for_things and not question.named and not _identifies(route):
             return declined("not_recorded") if self.catalogue.is_column(route[0]) else self._leave()
@@ -56,12 +55,11 @@ class Asking:
 
     def _pinned(self, about: str) -> tuple[Thing, ...]:
         things = self.catalogue.called(key_of(str(about)))
-        exact = [thing for thing in things if thing.id == about] or [
-            t for t in things if key_of(t.id) == key_of(str(about))
-        ]
         if not things:
             raise KnowsightError(f'no row of the facts has the id or the name "{about}"')
-        return self.catalogue.distinct(exact or things)
+        exact = [thing for thing in things if thing.id == about]
+        alike = [thing for thing in things if key_of(thing.id) == key_of(str(about))]
+        return self.catalogue.distinct(exact or alike or things)
 
     def _routes(self, things: tuple[Thing, ...]) -> list[Route]:
         catalogue = self.catalogue
@@ -78,11 +76,19 @@ class Asking:
             wants_things = question.asks_for_things or _identifies(best) or (routes and routes[0][0] is best)
             is_private = not is_everyday(key) and any(map(str.isalpha, key))
             if routes and wants_things and (match.routed > 0.5 or is_private):
-                trust = (
-                    max(match.routed, 0.8 * is_private) * routes[0][1] / (sum(chance for _, chance in routes) + 1e-12)
-                )
+                share = routes[0][1] / (sum(chance for _, chance in routes) + 1e-12)
+                trust = share * max(match.routed, 0.8 * is_private)
                 return replace(match, routes=[(routes[0][0], trust)]), key
         return None
+
+    def _without_route(self, match: Match) -> Answer | None:
+        """Decline a question for a record that the table does not keep, and leave any other to the trained model."""
+        is_general = match.general >= 0.5
+        if not self.catalogue.has_columns or (is_general and match.record_odds < 1):
+            return self._leave()
+        chances = self.recogniser.subject(match.question, self.scene)
+        unrelated = sum(chances.values()) < 0.5 and (is_general or match.routed < 0.1) and not match.question.by_id
+        return self._leave() if unrelated else self._unanswered(chances)
 
     def _leave(self) -> Answer | None:
         """The question is the trained model's."""
@@ -121,7 +127,7 @@ class Asking:
 
     def _is_private(self, match: Match) -> bool:
         """Whether a question for a stray relation is still one that only records could answer."""
-        return self.catalogue.has_columns and match.private
+        return self.catalogue.has_columns and match.record_odds > -0.5
 
     def _leads_anywhere(self, chances: Chances, route: Route) -> bool:
         return sum(chance for thing, chance in chances.items() if self.catalogue.walk(thing, route, self.off)) >= 0.5
@@ -187,14 +193,11 @@ class Asking:
             return trail
         thing, table = things[0], self.catalogue.home(things[0])
         names = table.column("name") if table else None
-        if not names or thing not in names.cells or key_of(thing.id) != key_of(trail.value):
+        is_id = key_of(thing.id) == key_of(trail.value)
+        if not (is_id and names and thing in names.cells and self.off.remains(thing, names, thing.name)):
             return trail
         fact = Fact(thing.id, names.header, thing.name, thing.source)
-        return (
-            trail._replace(value=thing.name, facts=(*trail.facts, fact))
-            if self.off.remains(thing, names, thing.name)
-            else trail
-        )
+        return trail._replace(value=thing.name, facts=(*trail.facts, fact))
 
     def _is_list(self, route: Route, trails: list[Trail]) -> bool:
         """Whether several values of one thing add to each other. Otherwise they conflict."""

@@ -36,13 +36,18 @@ def descriptions(thing: Thing) -> list[str]:
     """The texts that say what a thing looks like. A car called Jaguar is not looked for as a jaguar."""
     name = "" if is_placeholder(thing.name) or thing.name in (thing.id, thing.source) else thing.name
     own, said = head_noun(key_of(name)), head_noun(key_of(thing.kind)) or head_noun(key_of(thing.description))
-    if own and said and not (is_kind_of(own, said) or is_kind_of(said, own)):
-        name = f"{name}, {thing.kind or thing.description}"
-    elif not own and (thing.photos or said):
-        name = f"{name}, {thing.kind}" if name and thing.kind else ""
+    classes = [kinds_of(noun) & _OBJECTS for noun in (own, said)]
+    if all(classes) and not classes[0] & classes[1] and key_id("toy") not in classes[1] and not _related(own, said):
+        name, own = "", ""
+    elif not own and name and (thing.kind or thing.photos):
+        name = f"{name}, {thing.kind}" if thing.kind else ""
     aliases = [alias for alias in thing.aliases if not thing.photos or head_noun(key_of(alias))]
     texts = [name, *aliases, thing.description, "" if own else thing.kind]
     return [text[:200] for text in dict.fromkeys(texts) if any(map(str.isalpha, text))]
+
+
+def _related(one: str, other: str) -> bool:
+    return key_id(other) in neighbours(one) or bool(set(one.split()) & set(other.split()))
 
 
 def vectors_of(texts: Sequence[str]) -> Tensor:
@@ -73,7 +78,7 @@ class Backdrop:
         self.best = list(zip(keys, top.values.tolist(), top.values.softmax(0).tolist(), strict=True))
 
     def clues(self, text: str, logit: float) -> list[float]:
-        """A text's logit; its log rank; how related the best concepts are; its gap to other objects, and to siblings."""
+        """A text's logit, its log rank, how related the best concepts are, and its gaps to objects and siblings."""
         key = key_of(text.partition(",")[0] if not head_noun(key_of(text)) else text)
         concept = head_noun(key) or key
         related, supported, objects, siblings = 0.0, logit, self.best[-1][1], self.best[-1][1]
@@ -84,7 +89,7 @@ class Backdrop:
             if narrower or is_kind_of(concept, other):
                 related += share
                 continue
-            if key_id(other) in neighbours(concept) or set(other.split()) & set(concept.split()):
+            if _related(concept, other):
                 related += share
             if kinds := kinds_of(other) & _OBJECTS:
                 objects = max(objects, value)

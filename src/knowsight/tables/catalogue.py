@@ -159,9 +159,8 @@ class Catalogue:
             if any(self.table_of[c] in homes or not records.isdisjoint(c.cells) for c in step.columns)
         }
         for step in self.backward:
-            for column in step.columns:
-                shared = column.holders.keys() & keys
-                if column.role == "property" and any(not key.isdecimal() or _is_reference(column) for key in shared):
+            for column in (column for column in step.columns if column.role == "property"):
+                if not keys.isdisjoint(column.holders) and any(self._keys_in(column, thing) for thing in things):
                     steps.add(step)
         return frozenset(steps)
 
@@ -223,7 +222,7 @@ class Catalogue:
         for column in step.columns:
             found: list[tuple[Thing, Cell]]
             if step.backward:
-                found = [entry for key in sorted(thing.keys) for entry in column.holders.get(key, ())]
+                found = [entry for key in self._keys_in(column, thing) for entry in column.holders[key]]
             else:
                 found = [(record, cell) for record in records for cell in column.cells.get(record, ())]
             for holder, cell in found:
@@ -252,12 +251,21 @@ class Catalogue:
                 counts[then] = sum(not key.isdecimal() for column in triples for key in keys & column.holders.keys())
         return {then: count for then, count in counts.items() if count}
 
+    def _keys_in(self, column: Column, thing: Thing) -> list[str]:
+        """The spellings by which a column's cells refer to a thing."""
+        home = self.home(thing)
+        return sorted(
+            key for key in thing.keys if key in column.holders and (not home or self._may_link(key, column, home))
+        )
+
     def _links(self, step: Step) -> bool:
         return any(column.role in ("property", "kind") for column in step.columns)
 
     def _may_link(self, key: str, via: Column | None, table: Table) -> bool:
         """A bare number, such as a stock of 3, names the row with that id only from a column of references."""
         if via is None or not table.has_rows or not key.replace(".", "").isdecimal():
+            return True
+        if key.startswith("0") or len(key) > 5:
             return True
         ids = table.column("id")
         about = set(map(singular, words(f"{table.origin} {ids.label if ids else ''}")))
@@ -267,10 +275,6 @@ class Catalogue:
     @cached_property
     def _home(self) -> dict[Thing, Table]:
         return {thing: table for table in self.tables if table.has_rows for thing in table.things}
-
-
-def _is_reference(column: Column) -> bool:
-    return column.label.split()[-1] in ("id", "code", "number", "sku")
 
 
 def _share_ids(one: Table, other: Table) -> bool:

@@ -18,7 +18,15 @@ from knowsight.tables.values import is_placeholder, shapes
 from knowsight.text import answer_key, words
 
 Embed = Callable[[Sequence[str]], np.ndarray]
-_OPENINGS = ("who", "where", "when", "how many", "how much", "how", "why", "which", "what")
+_OPENINGS = {
+    "who": ("person", "org"),
+    "where": ("place",),
+    "when": ("date",),
+    "how many": ("count", "measure", "duration"),
+    "how much": ("money", "measure", "count"),
+    **dict.fromkeys(["how", "why", "which", "what"], ()),
+}
+"""Question words, with the types of answer that they call for."""
 _PARTICLES = frozenset("by of to with after for in on".split())
 _FILLERS = frozenset("is are was were be been being does do did has have had the a an usually".split())
 
@@ -124,10 +132,8 @@ class Evidence:
         vectors = self.embed(wording.texts)
         lexical, accounted = _lexical(wording, vectors[2 : 2 + len(wording.stems)])
         whole, overall = self._semantic(vectors[0], known)
-        own = [
-            [*_form(question, step), p.familiarity, p.types[TYPES.index("truth")]]
-            for step, p in zip(steps, known, strict=True)
-        ]
+        opening = next((name for name in _OPENINGS if re.search(rf"\b{name}", " ".join(question.words[:3]))), "")
+        own = [_form(wording, step, profile, opening) for step, profile in zip(steps, known, strict=True)]
         focus = np.stack([p.vectors[0] for p in known]) @ vectors[1]
         gist, nearest = self._usual(self.bank.gist_vectors @ vectors[1], known)
         alone = np.column_stack([whole, focus, gist, lexical, own])
@@ -147,7 +153,6 @@ class Evidence:
             [alone[last], alone[first] * chained, chained, coverage, rest, leading - leading.max(0)]
         )
 
-        opening = next((name for name in _OPENINGS if re.search(rf"\b{name}", " ".join(question.words[:3]))), "")
         asked = [
             *overall,
             *nearest,
@@ -155,6 +160,7 @@ class Evidence:
             question.is_yes_no,
             question.has_subject,
             question.asks_for_things,
+            re.search(r"(?<!\bin )\b(the|its|their|whoever)\b", question.text) is not None,
             any(word[0].isdigit() for word in question.words),
             np.log1p(len(question.content)),
         ]
@@ -218,10 +224,22 @@ def holds(step: Step, key: str) -> bool:
     return any(key in column.holders for column in step.columns)
 
 
-def _form(question: Question, step: Step) -> list[float]:
+def _form(wording: Wording, step: Step, profile: Profile, opening: str) -> list[float]:
+    """What the question's grammar says for a step."""
+    question = wording.question
     stated = question.states_value and any(holds(step, key) for key in question.values)
     roles = {column.role for column in step.columns}
-    return [stated, step.backward, direction(question, step), "name" in roles, "id" in roles]
+    types = dict(zip(TYPES, profile.types.tolist(), strict=True))
+    expected = 2 * sum(types[name] for name in _OPENINGS[opening]) - 1 if _OPENINGS.get(opening) else 0
+    # "The supplier of this" and "the firm that supplies it" refer to a value; "Who supplies this?" asks for it.
+    text = " ".join(question.words[1:])
+    phrases = (
+        rf"((?<!\bin )\bthe( \w+){{0,2}}|\b(its|their|whoever|this)) {re.escape(word)}"
+        for word in wording.explained[step]
+    )
+    refers = any(re.search(phrase, text) for phrase in phrases)
+    grammar = [stated, expected, refers, direction(question, step), step.backward]
+    return [*grammar, "name" in roles, "id" in roles, profile.familiarity, types["truth"]]
 
 
 def direction(question: Question, step: Step) -> int:

@@ -86,12 +86,18 @@ def _header_row(grid: Grid, line: int | None) -> int:
             raise KnowsightError(f"{grid.origin}:{line}, the mapping's header_line, is empty or missing")
         return grid.lines.index(line)
     filled = [sum(map(bool, row)) for row in grid.rows[:200]]
-    usual = sorted(filled)[len(filled) * 3 // 4]
-    wide = [at for at, count in enumerate(filled) if count >= max(0.7 * usual, min(usual, 2))]
+    usual, width = _commonest(filled), _commonest([len(row) for row in grid.rows[:200]])
+    full = [at for at, count in enumerate(filled) if count >= max(0.7 * usual, min(usual, 2))]
+    wide = [at for at in full if len(grid.rows[at]) >= 0.7 * width] or full
     first = wide[0]
     # A note such as "Exported, 2024-05-01" is as wide as a narrow table, but no header holds a number.
     worded = [at for at in wide[:4] if not any(re.fullmatch(r"[\d\W]{3,}", cell) for cell in grid.rows[at])]
     return next((at for at in worded if filled[at] > filled[first] or at == first), first)
+
+
+def _commonest(sizes: list[int]) -> int:
+    counts = Counter(size for size in sizes if size > 1) or Counter(sizes)
+    return max(counts, key=lambda size: (counts[size], size))
 
 
 def _is_header(grid: Grid, start: int) -> bool:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from knowsight.pretrained.hub import shared
 from knowsight.tables.catalogue import Route, Step
-from knowsight.tables.evidence import Evidence, Profile, profile_texts
+from knowsight.tables.evidence import Evidence, Profile, direction, profile_texts
 from knowsight.tables.question import Question
 from knowsight.tables.senses import Bank, embed, senses
 
@@ -49,8 +49,8 @@ class Match:
     """That it asks for the sort of thing that tables record, and none of these routes has it."""
     general: float
     explained: dict[Step, set[str]]
-    private: bool = False
-    """Whether it is worded like a question that only someone's records can answer."""
+    record_odds: float = -10.0
+    """The log-odds that it is worded like a question that only someone's records can answer."""
 
     @property
     def routed(self) -> float:
@@ -92,10 +92,11 @@ class Matcher:
         wording = self.evidence.wording(question, routes, self._profiles)
         features = torch.from_numpy(self.evidence.features(wording))[None]
         logits = self.scorer(features, torch.ones(1, len(routes), dtype=torch.bool))
+        logits[0, :-2] -= 8 * torch.tensor([direction(question, route[-1]) < 0 for route in routes])
         *chances, missing, general = logits[0].softmax(0).tolist()
         ranked = sorted(zip(routes, chances, strict=True), key=lambda pair: -pair[1])
-        private = self.evidence.record_odds(self._embed([question.text])[0]) > 0
-        return Match(question, ranked, missing, general, wording.explained, private)
+        record_odds = self.evidence.record_odds(self._embed([question.text])[0])
+        return Match(question, ranked, missing, general, wording.explained, record_odds)
 
     def _embed(self, texts: Sequence[str]) -> np.ndarray:
         if len(self._vectors) > _REMEMBERED_TEXTS:

@@ -25,10 +25,11 @@ _ADJECTIVES = frozenset(
 _ID_CUES = frozenset("id number no nr sku code ref reference row record accession lot tag".split()) | ANYTHING
 _COURTESY = re.compile(
     r"^(?:(?:hi|hello|hey|ok|okay|so|and|please|quick question) )*"
-    r"(?:(?:(?:can|could|would|will) you (?:please )?(?:tell me|say|check|look up|find out|remind me)|do (?:you|we) know"
-    r"|i(?:d| would)? (?:like|want|need) to know|i wonder|any idea|tell me|remind me) (?!about\b))?| (?:please|thanks)$"
+    r"(?:(?:(?:can|could|would|will) you (?:please )?(?:tell me|say|check|look up|find out|remind me)"
+    r"|do (?:you|we) know|i(?:d| would)? (?:like|want|need) to know|i wonder|any idea|tell me|remind me) (?!about\b))?"
+    r"| (?:please|thanks)$"
 )
-_SOURCE = r"\baccording to (?:the|our|my) \w+ ?| in (?:the|our|my) (?:catalog|catalogue|spreadsheet|records|database)\b"
+_SOURCE = r"\baccording to (?:the|our|my) \w+ ?| in (?:the|our|my) (?:catalog(?:ue)?|spreadsheet|records|database)\b"
 _PHOTO = r"(?:(?:shown|seen|pictured|visible|depicted) )?(?:in|on|from) (?:the|this|my) (?:photo|picture|image|shot)\b"
 _IN_PHOTO = re.compile(rf" ?(?:(?:that is |that )?{_PHOTO}|\b(?:shown|seen|pictured) here\b|\bpictured\b|\bhere$)")
 
@@ -162,6 +163,8 @@ def _is_predicate(tokens: list[str], start: int, stop: int) -> bool:
     if not start or tokens[start - 1] not in _POINTERS or set(tokens[stop:]) - FUNCTION_WORDS:
         return False
     verb = tokens[start - 2] if start > 1 else ""
+    if verb == "of" and {"do", "does", "did"} & set(tokens[:start]) and not {"we", "you", "i", "they"} & set(tokens):
+        return "have" not in tokens  # "Where did the maker of this train?"
     return verb in _AUXILIARIES and (start == 2 or verb not in ("is", "are", "was", "were")) and "have" not in tokens
 
 

@@ -18,6 +18,7 @@ from knowsight.tables.catalogue import Catalogue, SwitchedOff
 from knowsight.tables.mapping import mapping_path
 from knowsight.tables.reading import Upload, read, weight_of
 from knowsight.tables.table import Table, key_of
+from knowsight.tables.values import is_placeholder
 
 if TYPE_CHECKING:
     from knowsight.perception.scene import Scene
@@ -134,7 +135,8 @@ class UserFacts:
         facts = [
             (fact, weight)
             for fact, weight in stored.facts_of(table for table in self.tables if not table.has_rows)
-            if not any(key_of(fact.head) in index for index in (*indexes, *values))
+            if not (is_placeholder(fact.head) or is_placeholder(fact.tail))
+            and not any(key_of(fact.head) in index for index in (*indexes, *values))
             and not any(key_of(fact.tail) in index for index in indexes)
         ]
         if not facts:
@@ -142,7 +144,7 @@ class UserFacts:
         heaviest = max(1.0, *(weight for _, weight in facts))
         return Graph.from_facts([fact for fact, _ in facts], [weight / heaviest for _, weight in facts])
 
-    def warm(self, knowledge: Knowledge | None = None) -> None:
+    def warm(self) -> None:
         """Index the columns, photos and names ahead of the first question."""
         from knowsight.tables.matcher import matcher
 
