@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import socket
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -45,10 +46,16 @@ def refuse_inputs(path: Path, inputs: Iterable[Path]) -> None:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a fresh path beside `path`. The file or folder made there takes its place once the block succeeds."""
+    import psutil
+
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    replaced = draft.with_suffix(".replaced")
+    prefix = f".{digest(path.name, socket.gethostname())[:12]}-"
+    for left in path.parent.glob(f"{prefix}*.partial"):
+        if not psutil.pid_exists(int(left.name.split("-")[1])):  # a killed run's draft
+            remove(left)
+    draft = path.with_name(f"{prefix}{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
+    replaced = path.with_name(f"{path.name}.replaced-{uuid.uuid4().hex[:8]}")
     try:
         yield draft
         if draft.is_dir() and path.is_dir():
@@ -56,7 +63,11 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.replace(path)
         shutil.rmtree(replaced, ignore_errors=True)
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        else:
-            draft.unlink(missing_ok=True)
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

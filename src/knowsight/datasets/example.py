@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+MODEL_WRITTEN = "model-written"
+
 
 @dataclass(frozen=True, slots=True)
 class Example:
@@ -26,7 +28,7 @@ class Example:
     extra: Mapping[str, Any] | None = None
     """What only this data set's metrics read."""
     origin: str = ""
-    """Names a split that some pretrained model is known to have memorised, such as `okvqa:train`."""
+    """`MODEL_WRITTEN`, or a split that some pretrained model is known to have memorised, such as `okvqa:train`."""
 
     def credits(self) -> dict[str, float]:
         """The training target of each reference: the soft VQA score, or 1 where there are too few to vote."""

@@ -72,6 +72,8 @@ class Scores:
     """Whatever the maker's `explain` or `loss` wants back."""
     proposed: Sequence[Sequence[str]] | None = None
     """From a branch that also scores the others' candidates: those that it puts forward itself."""
+    questions: Sequence[str] = ()
+    """The questions' text, for a fusion that sets candidates against it."""
     judge: Callable[[int, Sequence[str]], Tensor] | None = None
     """From a branch that can score any text: the logits of further answers to the question in a row."""
 

@@ -19,7 +19,7 @@ from knowsight.text import answer_key
 
 SHOWN = 5
 """How many answers of each branch, and how many paths, an answer carries."""
-_LEAST_SHARE = 0.03
+_LEAST_SHARE = 0.08
 
 
 @dataclass(frozen=True)

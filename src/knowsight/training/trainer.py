@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from knowsight import devices, distributed
-from knowsight.datasets.example import Example, percentile
+from knowsight.datasets.example import MODEL_WRITTEN, Example, percentile
 from knowsight.errors import KnowsightError
 from knowsight.files import digest
 from knowsight.knowledge.load import load_knowledge
@@ -178,7 +178,9 @@ def _fit_fusion(
     if config.fusion_epochs:
         settings = config.model_copy(update={**changes, "learning_rates": {}, "precision": "32-true"})
         scores = stage.run(stage.Stage("fusion", fusion, step, fit, validation, settings, keep_best=False), checkpoints)
-    return scores, _outcomes(held_out, lambda batch: fusion.fuse([items[id(example)] for example in batch]))
+    # Model-written questions are easier than people's, and would make every confidence too high.
+    natural = [example for example in held_out if example.origin != MODEL_WRITTEN]
+    return scores, _outcomes(natural, lambda batch: fusion.fuse([items[id(example)] for example in batch]))
 
 
 @torch.no_grad()

@@ -1,10 +1,9 @@
 """The folder that a training writes to: whose it is, and whether the run there can be carried on."""
 
-import shutil
 from pathlib import Path
 
 from knowsight.errors import KnowsightError
-from knowsight.files import atomic, refuse_existing
+from knowsight.files import atomic, refuse_existing, remove
 from knowsight.models import folder
 
 CHECKPOINTS = "checkpoints"
@@ -23,7 +22,7 @@ def claim(out: Path, run: str, overwrite: bool) -> None:
     if not (out.is_dir() and [path.name for path in out.iterdir()] == [CHECKPOINTS] and _empty(out / CHECKPOINTS)):
         refuse_existing(out, overwrite)
     for name in (CHECKPOINTS, "logs"):
-        shutil.rmtree(out / name, ignore_errors=True)
+        remove(out / name)
     with atomic(marker) as draft:
         draft.write_text(run, encoding="utf-8")
 
@@ -31,10 +30,7 @@ def claim(out: Path, run: str, overwrite: bool) -> None:
 def clear_model(out: Path) -> None:
     """Remove the model that a finished run replaces, manifest first."""
     for name in folder.CONTENTS:
-        if (out / name).is_dir():
-            shutil.rmtree(out / name)
-        else:
-            (out / name).unlink(missing_ok=True)
+        remove(out / name)
 
 
 def _empty(checkpoints: Path) -> bool:

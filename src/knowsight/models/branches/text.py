@@ -40,6 +40,7 @@ class _Item(NamedTuple):
     reading: Reading
     symbols: list[int]  # the column of each symbol, or -1 where it is no answer
     words: list[int]  # the same for the question's words
+    question: str
     choices: tuple[str, ...]
 
 
@@ -67,7 +68,7 @@ class TextBranch(Branch):
         reading, index = read(query, self.config.encoder), self.vocabulary.index
         symbols = [index.get(answer_key(symbol.concept), -1) for symbol in reading.symbols]
         words = list({index.get(word, -1) for word in answer_key(query.question).split()})
-        return _Item(reading, symbols, words, query.choices)
+        return _Item(reading, symbols, words, query.question, query.choices)
 
     def forward(self, items: Sequence[_Item], earlier: Mapping[str, Scores]) -> Scores:
         question, scene, attention = self.summarise([item.reading for item in items])
@@ -80,7 +81,9 @@ class TextBranch(Branch):
         bonus = bonus.scatter_add(1, symbols, seen + attended * attention.float())
         bonus = bonus.scatter_add(1, words, mentioned.expand_as(words))
         logits = self.answers(embedding) + bonus[:, 1:]
-        scores = Scores([self.vocabulary.answers] * len(items), logits, embedding)
+        scores = Scores(
+            [self.vocabulary.answers] * len(items), logits, embedding, questions=[item.question for item in items]
+        )
         if any(item.choices for item in items):
             scores.proposed = [item.choices or scores.proposals(row, PROPOSALS) for row, item in enumerate(items)]
         return scores

@@ -129,7 +129,8 @@ class VlmBranch(Branch):
             opinion = opinions[row]
             return opinion.logits(texts) if opinion else torch.full((len(texts),), -torch.inf)
 
-        return Scores(answers, pad_sequence(logits, True, -torch.inf), proposed=proposed, judge=judge)
+        table, questions = pad_sequence(logits, True, -torch.inf), [query.question for query in items]
+        return Scores(answers, table, proposed=proposed, questions=questions, judge=judge)
 
     def _spared(self, query: Query, earlier: Mapping[str, Scores], row: int) -> bool:
         if query.origin in self.config.memorised:

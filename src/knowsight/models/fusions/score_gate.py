@@ -1,15 +1,14 @@
-"""A gate over scores: the question, and how strong each branch's evidence is, decide how much each branch counts.
+"""A gate over scores: the question, and how strong the evidence is, decide how much each branch counts.
 
     support_b(c) = a rising function of branch b's logit for candidate c, zero where it has none
-    u(c)         = sum over b of gate_b(question, strength of b) * support_b(c)
-    logit(c)     = a * u(c) - b * log sum over c' of exp u(c') + offset(question)
+    u(c)         = sum over b of gate_b(question, c) * support_b(c) + fit(question, c)
+    logit(c)     = a * u(c) - b * log sum over c' of exp u(c') + offset
 
-Every term is positive, so more evidence from a branch never lowers an answer, and a branch's weight in an answer is
-its part of u.
+The gate is positive and never reads the graph's scores, so more evidence from facts never lowers an answer. A
+branch's weight in an answer is its part of the sum.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import torch
@@ -18,29 +17,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from knowsight.models.base import PROPOSALS, Branch, Credits, Fusion, FusionConfig, Scores, Vocabulary, vqa_loss
-from knowsight.text import answer_key
+from knowsight.models.base import Branch, Credits, Fusion, FusionConfig, Scores, Vocabulary, vqa_loss
+from knowsight.models.fusions.ballots import TRAITS, Ballot, Clerk
 
 _KNOTS = (-12.0, -9.0, -6.5, -4.5, -3.0, -1.5, 0.0, 2.0, 5.0)
 
 
 class ScoreGateConfig(FusionConfig):
     kind: Literal["score_gate"] = "score_gate"
+    guides: tuple[str, ...] = ("text", "blip")
+    """The branches whose scores the gate reads. They should answer every question and use no graph."""
+    width: int = Field(16, gt=0)
     caution: float = Field(0.3, ge=0)
-    """The penalty that keeps the gate's weights near their mean over all questions."""
+    """The penalty that keeps the question's say in the weights small."""
 
     def build(self, vocabulary: Vocabulary, branches: Mapping[str, Branch]) -> Fusion:
         return ScoreGate(self, vocabulary, branches)
-
-
-@dataclass(frozen=True)
-class Ballot:
-    """One question's C candidates before the N branches."""
-
-    answers: list[str]
-    logits: Tensor  # [C, N], -inf where a branch has no score
-    question: Tensor  # [D]
-    present: list[int]  # the branches that took part
 
 
 class ScoreGate(Fusion):
@@ -48,68 +40,59 @@ class ScoreGate(Fusion):
 
     def __init__(self, config: ScoreGateConfig, vocabulary: Vocabulary, branches: Mapping[str, Branch]) -> None:
         super().__init__()
-        self.config, self.vocabulary, self.names = config, vocabulary, list(branches)
-        readers = [name for name, branch in branches.items() if branch.embedding_width and not branch.uses_graph]
-        self.reader = readers[0] if readers else None
-        self.width = branches[self.reader].embedding_width if self.reader else 1
-        self.slopes = nn.Parameter(torch.full((len(branches), len(_KNOTS) - 1), -1.2))
-        self.by_question = nn.Parameter(torch.zeros(self.width, len(branches) + 1))
-        self.by_strength = nn.Parameter(torch.zeros(len(branches)))
-        self.absent = nn.Parameter(torch.zeros(len(branches), len(branches) + 1))
-        self.scale = nn.Parameter(torch.tensor([1.0, 0.8, -1.0]))
+        self.config, self.clerk = config, Clerk(vocabulary, branches)
+        self.guides = [at for at, name in enumerate(branches) if name in config.guides]
+        self.frozen = [not branch.learns for branch in branches.values()]
+        count = len(branches)
+        self.slopes = nn.Parameter(torch.full((count, len(_KNOTS) - 1), -1.8))
+        self.by_question = nn.Parameter(torch.zeros(self.clerk.question_width, count))
+        self.hidden = nn.Linear(TRAITS + 3 * len(self.guides), config.width)
+        self.by_candidate = nn.Parameter(torch.zeros(config.width, count + 1))
+        self.fit = nn.Parameter(torch.zeros(TRAITS + len(self.guides)))
+        self.stand_in = nn.Parameter(torch.zeros(()))
+        self.scale = nn.Parameter(torch.tensor([1.0, 0.8, -0.5]))
 
     def forward(self, scores: Mapping[str, Scores]) -> Scores:
         return self.fuse(self.prepare(scores))
 
     def prepare(self, scores: Mapping[str, Scores]) -> list[Ballot]:
-        return [self._ballot(scores, row) for row in range(len(next(iter(scores.values())).logits))]
+        return [self.clerk.ballot(scores, row) for row in range(len(next(iter(scores.values())).logits))]
 
     def fuse(self, items: Sequence[Ballot]) -> Scores:
         device = self.slopes.device
-        logits = pad_sequence([item.logits for item in items], True, -torch.inf).to(device)
-        real = logits.isfinite().any(2)
-        knots = torch.tensor(_KNOTS, device=device)
-        climbed = (logits[..., None] - knots[:-1]).clamp_min(0).minimum(knots.diff())
-        support = (climbed * F.softplus(self.slopes)).sum(-1)
+        logits = pad_sequence([item.logits for item in items], True, -torch.inf).to(device)  # [B, C, N]
+        traits, kinship = (
+            pad_sequence([getattr(item, name) for item in items], True) for name in ("traits", "kinship")
+        )
+        real, knots = logits.isfinite().any(2), torch.tensor(_KNOTS, device=device)
+        support = ((logits[..., None] - knots[:-1]).clamp_min(0).minimum(knots.diff()) * F.softplus(self.slopes)).sum(
+            -1
+        )
 
-        leaning = torch.stack([item.question for item in items]).to(device) @ self.by_question / self.width**0.5
-        strength = logits.amax(1).sigmoid()
-        shift = leaning + (~logits.isfinite().any(1)).float() @ self.absent
-        parts = support * (shift[:, :-1] + self.by_strength * strength).exp()[:, None]
-        total = parts.sum(2).masked_fill(~real, -1e4)
+        read = logits[..., self.guides]
+        about = torch.cat([traits, kinship[..., self.guides]], 2).to(device)
+        strength = 2 * read.amax(1, keepdim=True).sigmoid().expand_as(read)
+        opinion = self.hidden(torch.cat([about, read.clamp_min(-9) / 3 + 1, strength], 2)).tanh() @ self.by_candidate
+        leaning = torch.stack([item.question for item in items]).to(device) @ self.by_question / 50
+        # A pretrained model counts for more where another sits the question out.
+        frozen = torch.tensor(self.frozen, device=device)
+        alone = (frozen & ~logits.isfinite().any(1)).any(1, keepdim=True) * frozen * self.stand_in
+        parts = support * ((leaning + alone)[:, None] + 0.1 * opinion[..., :-1]).exp()
+
+        total = (parts.sum(2) + about @ self.fit + 0.3 * opinion[..., -1]).masked_fill(~real, -1e4)
         own, rivals, offset = self.scale
-        fused = own * total - rivals * total.logsumexp(1, keepdim=True) + offset + shift[:, -1:]
+        fused = (own * total - rivals * total.logsumexp(1, keepdim=True) + offset).masked_fill(~real, -torch.inf)
         weights = F.normalize(parts[..., items[0].present] + 1e-9, p=1, dim=2)
-        answers = [item.answers for item in items]
-        return Scores(answers, fused.masked_fill(~real, -torch.inf), weights=weights, trace=(total, leaning))
+        return Scores([item.answers for item in items], fused, weights=weights, trace=(total, leaning, items))
 
     def loss(self, fused: Scores, credits: Sequence[Credits]) -> Tensor:
-        total, leaning = fused.trace
+        total, leaning, items = fused.trace
         rows = [
-            torch.tensor([earned.get(answer_key(answer), 0.0) for answer in answers] or [0.0])
-            for answers, earned in zip(fused.answers, credits, strict=True)
+            torch.tensor([earned.get(key, 0.0) for key in item.keys] or [0.0])
+            for item, earned in zip(items, credits, strict=True)
         ]
         targets = pad_sequence(rows, True).to(total.device)
         ranking = -(targets * total.log_softmax(1)).sum(1).mean()
-        return vqa_loss(fused.logits, targets) + ranking + self.config.caution * leaning.square().sum(1).mean()
-
-    def _ballot(self, scores: Mapping[str, Scores], row: int) -> Ballot:
-        texts: dict[str, str] = {}
-        for part in scores.values():
-            for text in part.proposals(row, PROPOSALS):
-                known = texts.get(key := answer_key(text))
-                if known is None or (known == text.lower()):  # a graph knows the capitals of names
-                    texts[key] = text
-        logits = torch.full((max(len(texts), 1), len(self.names)), -torch.inf)
-        for name, part in scores.items():
-            answers = part.answers[row]
-            shared = answers is self.vocabulary.answers
-            index = self.vocabulary.index if shared else {answer_key(text): at for at, text in enumerate(answers)}
-            found = [(at, index[key]) for at, key in enumerate(texts) if key in index]
-            values = part.logits[row, [column for _, column in found]]
-            logits[[at for at, _ in found], self.names.index(name)] = values.float().cpu()
-            if part.judge and (new := [(at, text) for at, (key, text) in enumerate(texts.items()) if key not in index]):
-                logits[[at for at, _ in new], self.names.index(name)] = part.judge(row, [text for _, text in new])
-        embedding = scores[self.reader].embedding if self.reader else None
-        question = torch.zeros(1) if embedding is None else F.layer_norm(embedding[row].float().cpu(), (self.width,))
-        return Ballot(list(texts.values()), logits, question, [self.names.index(name) for name in scores])
+        size = self.hidden.weight.square().sum() + self.by_candidate.square().sum()
+        penalty = self.config.caution * leaning.square().sum(1).mean() + 1e-3 * size
+        return ranking + 0.3 * vqa_loss(fused.logits, targets) + penalty

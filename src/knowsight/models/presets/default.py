@@ -24,15 +24,15 @@ def _recipe(pretrained: dict[str, BranchConfig]) -> Recipe:
             clip_norm=None,
             cache_gigabytes=3,
             fusion_questions=3000 if pretrained else 0,
-            fusion_epochs=12,
-            fusion_learning_rate=2e-2,
+            fusion_epochs=10,
+            fusion_learning_rate=3e-2,
         ),
     )
 
 
 def default(size: Size) -> Recipe:
     """Knowledge paths, a text classifier and BLIP-VQA, with SmolVLM where BLIP-VQA is unsure. Comes trained."""
-    second = VlmConfig(checkpoint=SMOLVLM, side=384, rounds=3, memorised=("okvqa:train",))
+    second = VlmConfig(checkpoint=SMOLVLM, side=384, rounds=3, skip_above=0.4, memorised=("okvqa:train",))
     return _recipe({"blip": VlmConfig(), "smolvlm": second})
 
 
