@@ -20,11 +20,11 @@ SETTINGS = {
     "size": "small",
     "xnm.inputs.regions": scenes.SOURCE,
     "xnm.inputs.word_vectors": "random",
-    "xnm.steps": 6,
-    "xnm.conjunction": "product",
+    "xnm.steps": 4,
     "weight_decay": 0.01,
     "xnm.dropout": 0,
-    "epochs": 5,
+    "epochs": 4,
+    "xnm.exploring_epochs": 2.5,
     "validation_percent": 2,
 }
 

@@ -34,7 +34,13 @@ def settings(preset):
     chosen = {f"{first}.inputs.{key}": value for key, value in TINY.items()}
     for name in {"xnm", "coattention"} & set(preset.split("-")):
         chosen |= {f"{name}.width": 32, f"{name}.embedding_width": 32, f"{name}.dropout": 0}
-    return {"size": "small", "epochs": 5, "batch_size": 16, "learning_rate": 5e-3, **chosen}
+    return {
+        "size": "small",
+        "epochs": 10 if preset == "coattention" else 5,
+        "batch_size": 16,
+        "learning_rate": 5e-3,
+        **chosen,
+    }
 
 
 @pytest.fixture
@@ -127,17 +133,15 @@ def test_factored_edges_equal_the_full_pairwise_tensor():
         torch.testing.assert_close(weights[b, t, i, j], (edges.text(text[b, t]) @ edge / 5**0.5 - 2).sigmoid())
 
 
-@given(st.integers(0, 10**6), st.integers(1, 7), st.integers(1, 4), st.booleans())
-def test_a_sharp_layout_runs_as_a_program_on_sets(seed, steps, depth, multiply):
+@given(st.integers(0, 10**6), st.integers(1, 7), st.integers(1, 4))
+def test_a_sharp_layout_runs_as_a_program_on_sets(seed, steps, depth):
     rng, everything = random.Random(seed), set(range(5))
-    preferences = torch.tensor([[rng.sample(range(0, 700, 100), len(MODULES)) for _ in range(steps)]]).float()
+    preferences = torch.tensor([[rng.sample(range(0, 900, 100), len(MODULES)) for _ in range(steps)]]).float()
     layout = lay_out(preferences, depth)
     found = [set(rng.sample(range(5), 3)) for _ in range(steps)]
     moves = [rng.sample(range(5), 5) for _ in range(steps)]
     maps = torch.tensor([[[float(at in some) for at in range(5)] for some in found]])
-    tops = execute(
-        layout, maps, torch.eye(5)[torch.tensor([moves])], torch.ones(1, 5, dtype=torch.bool), depth, multiply
-    )
+    tops = execute(layout, maps, torch.eye(5)[torch.tensor([moves])], torch.ones(1, 5, dtype=torch.bool), depth)
     stack = []
     for step, (some, move) in enumerate(zip(found, moves, strict=True)):
         match MODULES[layout[0, step].argmax()]:
@@ -147,6 +151,10 @@ def test_a_sharp_layout_runs_as_a_program_on_sets(seed, steps, depth, multiply):
                 stack.append({move[at] for at in stack.pop()})
             case "filter":
                 stack.append(stack.pop() & some)
+            case "and-related":
+                stack.append(stack.pop() & {move[at] for at in some})
+            case "or-related":
+                stack.append(stack.pop() | {move[at] for at in some})
             case "and":
                 stack.append(stack.pop() & stack.pop())
             case "or":
@@ -155,7 +163,6 @@ def test_a_sharp_layout_runs_as_a_program_on_sets(seed, steps, depth, multiply):
                 stack.append(everything - stack.pop())
         assert len(stack) <= depth
         assert tops[0, step].tolist() == pytest.approx([float(at in stack[-1]) for at in range(5)], abs=1e-6)
-    assert len(stack) == 1
 
 
 def test_the_gate_classifies_the_weighted_sum_of_embeddings(pixel_regions):

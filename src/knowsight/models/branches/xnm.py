@@ -24,14 +24,11 @@ class XnmConfig(RegionBranchConfig):
     steps: int = Field(3, gt=0)
     """Before Describe, which comes last."""
     stack_depth: int = Field(4, gt=0)
-    conjunction: Literal["minimum", "product"] = "minimum"
-    order_bias: float = Field(0, ge=0)
-    """Draws early steps to the end of the question, where English puts what must be found first."""
     exploring_epochs: float = Field(3, gt=0)
     """The two penalties below fade to nothing over this many epochs."""
-    commitment_penalty: float = Field(0.2, ge=0)
+    commitment_penalty: float = Field(0.3, ge=0)
     """On a step's certainty about its module. Without it, the first layout that helps at all is never left."""
-    rereading_penalty: float = Field(0.2, ge=0)
+    rereading_penalty: float = Field(0.3, ge=0)
     """On steps that read the same words, so that every clause gets a step."""
 
     def derive(self, data: TrainingData) -> Assets:
@@ -56,9 +53,8 @@ class Program:
 class Controller(nn.Module):
     """Reads the question into each step's module logits, attention over the words, and text. It samples nothing."""
 
-    def __init__(self, word_width: int, question_width: int, width: int, steps: int, order_bias: float) -> None:
+    def __init__(self, word_width: int, question_width: int, width: int, steps: int) -> None:
         super().__init__()
-        self.order_bias, self.centres = order_bias, [1 - 0.8 * (step + 0.5) / steps for step in range(steps)]
         self.steps = nn.Linear(question_width, steps * width)
         self.keys = nn.Linear(question_width, width)
         self.previous = nn.Linear(width, width, bias=False)
@@ -75,10 +71,9 @@ class Controller(nn.Module):
         width = keys.shape[2]
         read = keys.new_zeros(len(keys), width)
         states, attentions = [], []
-        places = (question.mask.cumsum(1) - 0.5) / question.mask.sum(1, keepdim=True)
-        for step, centre in zip(self.steps(question.vector).split(width, 1), self.centres, strict=True):
+        for step in self.steps(question.vector).split(width, 1):
             state = (step + self.previous(read)).tanh()
-            logits = (keys * state[:, None]).sum(2).float() / width**0.5 - self.order_bias * (places - centre).square()
+            logits = (keys * state[:, None]).sum(2).float() / width**0.5
             attentions.append(logits.masked_fill(~question.mask, -torch.inf).softmax(1))
             read = (attentions[-1][..., None] * keys).sum(1)
             states.append(torch.cat([state, read], 1))
@@ -123,9 +118,7 @@ class Xnm(RegionBranch):
         self.features = nn.Linear(self.feature_width, config.width)
         self.places = nn.Linear(PLACE_WIDTH, config.width)
         self.nodes = nn.Sequential(nn.GELU(), nn.LayerNorm(config.width), nn.Dropout(config.dropout))
-        self.controller = Controller(
-            self.inputs.word_width, self.question_width, config.width, config.steps, config.order_bias
-        )
+        self.controller = Controller(self.inputs.word_width, self.question_width, config.width, config.steps)
         self.find = nn.Linear(config.width, config.width)
         self.edges = Edges(config.width, config.edge_width)
         self.describe = nn.Linear(config.width, config.embedding_width)
@@ -145,9 +138,8 @@ class Xnm(RegionBranch):
         found = (matches - matches.amax(2, keepdim=True)).exp()  # A softmax, scaled to peak at 1 for the logic.
         edges = self.edges(text, nodes, batch.places[..., :4])
         with torch.autocast(self.device.type, enabled=False):
-            depth, product = self.config.stack_depth, self.config.conjunction == "product"
-            layout = lay_out(logits, depth)
-            maps = execute(layout, found, edges, batch.mask, depth, product)
+            layout = lay_out(logits, self.config.stack_depth)
+            maps = execute(layout, found, edges, batch.mask, self.config.stack_depth)
         attention = maps[:, -1] / maps[:, -1].sum(1, keepdim=True).clamp_min(1e-3)
         pooled = (attention[..., None] * nodes).sum(1)
         return self.norm(self.describe(pooled) * self.question(question.vector)), Program(layout, words, maps)
@@ -170,14 +162,14 @@ class Xnm(RegionBranch):
         steps = []
         for weights, words, attention in zip(program.layout[row], program.words[row], program.maps[row], strict=True):
             module = int(weights.argmax())
-            read = [item.words[at] for at in sorted(_strongest(words))] if module < READERS else []
-            boxes = [item.regions.seen(at, float(attention[at])) for at in _strongest(attention)]
+            read = [item.words[at] for at in sorted(_strongest(words, 8))] if module < READERS else []
+            boxes = [item.regions.seen(at, float(attention[at])) for at in _strongest(attention, 4)]
             steps.append(Step(MODULES[module], min(1.0, float(weights[module])), tuple(read), tuple(boxes)))
         steps.append(Step("describe", 1.0, (), steps[-1].regions))
         return replace(super().explain(item, scores, row, answer), steps=tuple(steps))
 
 
-def _strongest(weights: Tensor, most: int = 4) -> list[int]:
+def _strongest(weights: Tensor, most: int) -> list[int]:
     """The places with over a quarter of the top weight, strongest first."""
     values, places = weights.topk(min(most, len(weights)))
     return places[values > values[0] / 4].tolist()

@@ -7,10 +7,10 @@ are averaged under the controller's weights.
 import torch
 from torch import Tensor
 
-MODULES = ("find", "transform", "filter", "and", "or", "not", "no-op")
-POPS = (0, 1, 1, 2, 2, 1, 1)
+MODULES = ("find", "transform", "filter", "and-related", "or-related", "and", "or", "not", "no-op")
+POPS = (0, 1, 1, 1, 1, 2, 2, 1, 1)
 """How many maps each module takes off the stack. Each puts one back."""
-READERS = 3
+READERS = 5
 """The modules that read words come first."""
 GEOMETRY_WIDTH = 14
 _FAINTEST = 0.1
@@ -41,39 +41,40 @@ def lay_out(logits: Tensor, depth: int) -> Tensor:
     """[B, T, modules] each step's module weights, from the controller's logits of the same shape.
 
     The stack's height is tracked as a distribution. At each height, a module is masked if it would underflow or
-    overflow the stack, or leave more maps than the remaining steps can join into the one that Describe reads.
+    overflow the stack. Maps may be left unused: a push is then no commitment, and joining one is a small change.
     """
     steps, heights = logits.shape[1], torch.arange(depth + 1, device=logits.device)
     pops = torch.tensor(POPS, device=logits.device)
     after = heights[:, None] - pops + 1
+    allowed = (after >= 1) & (after <= depth)
     moves = (after[..., None] == heights).to(logits.dtype)
     height = (heights == 0).to(logits.dtype).expand(len(logits), -1)
     layout = []
     for step in range(steps):
-        allowed = (after >= 1) & (after <= min(depth, steps - step))
         joint = height[..., None] * logits[:, step, None].masked_fill(~allowed, -1e4).softmax(-1)
         layout.append(joint.sum(1))
         height = joint.flatten(1) @ moves.flatten(0, 1)
     return torch.stack(layout, 1)
 
 
-def execute(layout: Tensor, found: Tensor, edges: Tensor, mask: Tensor, depth: int, product: bool = False) -> Tensor:
+def execute(layout: Tensor, found: Tensor, edges: Tensor, mask: Tensor, depth: int) -> Tensor:
     """[B, T, N] the top map after each step.
 
     `found` [B, T, N] is Find's map for each step's text, and `edges` [B, T, N, N] the weight from region i to j.
-    Transform is sum_i top_i edges_ij, scaled down where it passes 1. And is a minimum or a product, Or a maximum,
-    Not 1 - top, and Filter is Find, then And.
+    Transform is sum_i top_i edges_ij, scaled down where it passes 1. And is a minimum, Or a maximum,
+    and Not 1 - top. Filter is Find, then And. And-related is Find, Transform, then And, and Or-related likewise:
+    spelt out, a second clause takes three right choices at once, which gradient descent does not find.
     """
-    both = torch.mul if product else torch.minimum
     stack = found.new_zeros(len(found), depth + 2, found.shape[2])
     growth = 1 - torch.tensor(POPS, device=layout.device)
     shifts = layout @ (growth[:, None] == torch.tensor([1, 0, -1], device=layout.device)).to(layout.dtype)
     tops = []
     for weights, shift, find, edge in zip(*(x.unbind(1) for x in (layout, shifts, found, edges)), strict=True):
         top, second = stack[:, 0], stack[:, 1]
-        moved = (top[..., None] * edge).sum(1) * mask
-        moved = moved / moved.amax(1, keepdim=True).clamp_min(1)
-        results = find, moved, both(top, find), both(top, second), top.maximum(second), (1 - top) * mask, top
+        moved = (torch.stack([top, find], 1) @ edge) * mask[:, None]
+        moved, related = (moved / moved.amax(2, keepdim=True).clamp_min(1)).unbind(1)
+        reading = find, moved, top.minimum(find), top.minimum(related), top.maximum(related)
+        results = *reading, top.minimum(second), top.maximum(second), (1 - top) * mask, top
         mixed = (weights[..., None] * torch.stack(results, 1)).sum(1)
         tops.append(mixed / mixed.amax(1, keepdim=True).clamp_min(_FAINTEST))
         push, stay, pop = shift[..., None, None].unbind(1)
