@@ -75,7 +75,7 @@ class Attention:
         for last in lasts:
             for first in firsts[self.source[last]]:
                 if self.fact[first] != self.fact[last]:  # Else it stays at the answer, or only leaves and returns.
-                    edges = tuple(edge for edge in (first, last) if self.fact[edge] >= 0)
+                    edges = tuple(int(edge) for edge in (first, last) if self.fact[edge] >= 0)
                     walks[edges] += float(self.first[first] * self.last[last])
         return self._walks(walks.items())
 
@@ -128,6 +128,6 @@ def attention_of(model: "Model", query: "Query") -> dict[str, Attention]:
     for name, branch in model.branches.items():
         item = branch.prepare(query)
         scores[name] = branch([item], scores)
-        if hasattr(branch, "attention"):
-            found[name] = branch.attention(item, scores[name], 0)
+        if read := getattr(branch, "attention", None):
+            found[name] = read(item, scores[name], 0)
     return found

@@ -63,12 +63,12 @@ class Edges:
         target = position[self.target]
         kept = (target >= 0).nonzero()[:, 0]
         kept = kept[target[kept].argsort(stable=True)]
-        picked = {name: getattr(self, name)[kept] for name in ("source", "relation", "number")}
-        return replace(self, **picked, target=target[kept], targets=nodes)
+        source, relation, number = self.source[kept], self.relation[kept], self.number[kept]
+        return replace(self, source=source, target=target[kept], relation=relation, number=number, targets=nodes)
 
     def to(self, device: torch.device) -> Self:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: value.to(device) for name, value in values.items() if torch.is_tensor(value)})
+        moved = {f.name: getattr(self, f.name).to(device) for f in fields(self) if f.type is Tensor}
+        return replace(self, **moved)
 
     def by_number(self, attention: Tensor) -> Tensor:
         """[..., E, H] -> [..., 2F + N, H], aligned with the facts; zero for an edge that is not among these."""

@@ -52,13 +52,13 @@ class GraphNetworkConfig(BranchConfig):
 
     kind: Literal["graph_network"] = "graph_network"
     layer: LayerKind = "gat"
-    width: int = Field(128, gt=0)
-    heads: int = Field(8, gt=0)
-    head_width: int = Field(128, gt=0)
-    last_heads: int = Field(1, gt=0)
-    relations: int = Field(36, gt=0)
+    width: int = Field(default=128, gt=0)
+    heads: int = Field(default=8, gt=0)
+    head_width: int = Field(default=128, gt=0)
+    last_heads: int = Field(default=1, gt=0)
+    relations: int = Field(default=36, gt=0)
     """For RGCN and RGAT: the most frequent relations have a matrix each way, and all others share the last."""
-    max_facts: int = Field(35_039, gt=0)
+    max_facts: int = Field(default=35_039, gt=0)
 
     flags: bool = True
     """Table 5's CLASS: whether the question mentions the concept, and the four symbol channels."""
@@ -68,12 +68,12 @@ class GraphNetworkConfig(BranchConfig):
     """Table 5's VBERT."""
     vf: bool = False
     """Table 5's VF: the features of the region where the concept was detected."""
-    flag_gain: float = Field(1, gt=0)
+    flag_gain: float = Field(default=1, gt=0)
     """Multiplies the flags. Few nodes have one, so a short training learns more from larger ones."""
     standard_z: bool = False
     """Whether z is standardised first. Most of a short training otherwise goes on the part that all questions share."""
-    z_width: int = Field(128, gt=0)
-    vf_width: int = Field(768, gt=0)
+    z_width: int = Field(default=128, gt=0)
+    vf_width: int = Field(default=768, gt=0)
 
     symbols: Literal["classes", "labels"] = "classes"
     """`classes` scores four class lists on the pixels; `labels` puts a photo's labels into the last channel, as
@@ -205,7 +205,7 @@ class GraphBranch(Branch):
 
     def prepare(self, query: Query) -> Item:
         self._note_new_facts(query)
-        config, seen, found = self.config, [], None
+        config, seen, found = self.config, list[Seen](), None
         flags: dict[int, list[float]] = defaultdict(lambda: [0.0] * FLAGS)
         if config.flags:
             for node in self.graph.find([mention.id for mention in link(query.question, self.world.knowledge)]):
@@ -245,7 +245,7 @@ class GraphBranch(Branch):
         groups = defaultdict(list)
         for row, item in enumerate(items):
             groups[item.off].append(row)
-        parts, traces = [], {}
+        parts, traces = [], dict[int, Trace]()
         for off, rows in groups.items():
             edges, x = self._edges_without(off), self.node_inputs([items[row] for row in rows], z[rows])
             values, attention = self.network(x, *edges, query[rows])

@@ -38,17 +38,17 @@ class VisualBertConfig(BranchConfig):
 
     kind: Literal["visualbert"] = "visualbert"
     encoder: str = "google-bert/bert-base-uncased"
-    frozen_layers: int = Field(0, ge=0)
+    frozen_layers: int = Field(default=0, ge=0)
     """The lowest layers that stay as they are. Their states are computed once, and regions join above them."""
-    added_layers: int = Field(0, ge=0)
+    added_layers: int = Field(default=0, ge=0)
     """New, narrow layers above the encoder's own."""
     pool: Literal["all", "text"] = "all"
     """The tokens whose mean is z. With `text`, regions can join a model that was trained without them."""
     activation: Activation = "relu"
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     regions: str | None = DEFAULT_SOURCE
     """None for no regions: the labels stand in for them."""
-    region_count: int = Field(36, gt=0)
+    region_count: int = Field(default=36, gt=0)
     labels: bool = False
     """Whether to read the names of the things seen, one token each, beside the regions."""
 

@@ -36,7 +36,7 @@ def region_width(data: TrainingData, source: str | None) -> int:
     return regions(data.query(data.examples[0]).scene, source).features.shape[1] if source else DETECTOR_WIDTH
 
 
-def regions_of(query: Query, source: str, count: int, width: int) -> Regions:
+def regions_of(query: Query, source: str, count: int | None, width: int) -> Regions:
     found = regions(query.scene, source, count)
     if found.features.shape[1] != width:
         raise KnowsightError(

@@ -71,7 +71,7 @@ class World:
     @classmethod
     def from_assets(cls, assets: Assets) -> Self:
         arrays = {name[6:]: part.numpy() for name, part in assets.tensors.items() if name.startswith("graph.")}
-        graph = Graph(**arrays, **assets.values["graph"])
+        graph = Graph(**(assets.values["graph"] | arrays))
         return cls(graph, assets.tensors["words"].float(), assets.values["classes"], assets.values["sources"])
 
     @cached_property

@@ -18,6 +18,7 @@ LANES = 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
+kernel: Callable[[Callable[..., Any]], Callable[..., Any]]
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 
