@@ -7,6 +7,7 @@ python benchmarks/fidelity.py methods MODEL...    fidelity of each way to cite f
 import argparse
 import json
 import random
+from collections import Counter
 
 from common import data_folder
 
@@ -32,7 +33,10 @@ def share_error(model, query, answer):
         return 0.0
     evidence = scores.logits[0, keys.index(answer_key(answer.answer))].double().exp().item()
     paths = scores.trace.paths
-    terms = sorted(paths.score[paths.answer == answer_id(answer.answer)].double().exp().tolist(), reverse=True)
+    own, by_walk = paths.answer == answer_id(answer.answer), Counter()
+    for walk, term in zip(paths.facts[own].tolist(), paths.score[own].double().exp().tolist(), strict=True):
+        by_walk[tuple(walk)] += term
+    terms = sorted(by_walk.values(), reverse=True)
     shares = [path.share for path in branch.explain(item, scores, 0, answer.answer).paths]
     return max(abs(sum(shares) - 1), *(abs(s - term / evidence) for s, term in zip(shares, terms, strict=True)))
 

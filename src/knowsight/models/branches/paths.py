@@ -147,10 +147,11 @@ class PathsBranch(Branch):
         paths: _Paths = scores.trace.paths
         own = np.flatnonzero((paths.row == row) & (paths.answer == answer_id(answer)))
         values = paths.score.detach().cpu().double()[own]
-        found = [
-            FactPath(share, tuple(item.knowledge.fact(number) for number in facts if number >= 0))
-            for share, facts in zip(values.softmax(0).tolist(), paths.facts[own].tolist(), strict=True)
-        ]
+        shares: dict[tuple[int, ...], float] = {}
+        for share, facts in zip(values.softmax(0).tolist(), paths.facts[own].tolist(), strict=True):
+            walk = tuple(number for number in facts if number >= 0)  # an echo may repeat a mention's walk
+            shares[walk] = shares.get(walk, 0.0) + share
+        found = [FactPath(share, tuple(map(item.knowledge.fact, walk))) for walk, share in shares.items()]
         weak = bool(values.logsumexp(0).sigmoid() < self.config.shown_above)
         return Evidence(item.reading.symbols, tuple(sorted(found, key=lambda path: -path.share)), weak=weak)
 
