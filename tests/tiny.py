@@ -1,7 +1,11 @@
 """Tiny random checkpoints in the published layouts, and the contract that every preset must meet."""
 
 import json
+import os
+import socket
 import string
+import subprocess
+import sys
 
 import torch
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
@@ -83,6 +87,23 @@ def run(*arguments):
 
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def torchrun(*arguments):
+    """Run the command line in two processes on loopback."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    environment = {
+        **os.environ,
+        "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    command = [sys.executable, *launcher, "-m", "knowsight", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600)
+    assert result.returncode == 0, result.stderr[-3000:]
     return result.stdout
 
 

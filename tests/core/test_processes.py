@@ -1,29 +1,10 @@
 """Two processes on loopback, started by torchrun, against one."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
 
 import pytest
 import tiny
-
-
-def torchrun(*arguments):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    environment = {
-        **os.environ,
-        "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
-        "CUDA_VISIBLE_DEVICES": "",
-    }
-    command = [sys.executable, *launcher, "-m", "knowsight", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600)
-    assert result.returncode == 0, result.stderr[-3000:]
-    return result.stdout
+from tiny import torchrun
 
 
 def test_train_evaluate_and_predict(world, example_photos, tmp_path):
