@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import Self
 
 import torch
@@ -19,7 +19,6 @@ from knowsight.pretrained.hub import Checkpoint
 Layer = Callable[[Tensor], Tensor]
 """Takes and returns float32 [..., width]."""
 
-_ROTATION = 64
 _CONVERSION_VERSION = 1
 
 
@@ -30,7 +29,7 @@ class Weights:
         self.precision = precision or devices.precision()
         self.device = devices.device()
         self.fast = torch.bfloat16 if self.precision != "float32" and devices.has_bfloat16() else torch.float32
-        """The format for attention, and for activations on their way to int8."""
+        """The format for attention, and for the products that are not in int8."""
         self._path = checkpoint.file("model.safetensors")
         try:
             self._source = safe_open(self._path, "pt")
@@ -79,15 +78,17 @@ class Weights:
         if f"{names[0]}.bias" in self:
             bias = torch.cat([self.tensor(f"{name}.bias") for name in names])
         inputs = torch.Size(self._source.get_slice(f"{names[0]}.weight").get_shape()[1:]).numel()
-        if self.precision != "int8" or exact or inputs % _ROTATION:
-            return _dense(self._matrix(names).to(self.device, self.fast), bias)
-        key = names[0]
-        if key not in self._converted:
-            rotated = _rotate(self._matrix(names).float()) / _ROTATION
-            scale = rotated.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
-            self._converted[key] = rotated.div_(scale).round_().to(torch.int8).T.contiguous()
-            self._converted[f"{key}.scale"] = scale.flatten()
-        return partial(_int8, self._converted[key], self._converted[f"{key}.scale"], bias, self.fast)
+        if self.precision == "int8" and not exact:
+            from knowsight.ops import int8
+
+            if inputs % int8.BLOCK == 0:
+                key, scale_key = names[0], f"{names[0]}.scale"
+                if key not in self._converted:
+                    self._converted[key], self._converted[scale_key] = int8.convert(self._matrix(names))
+                scale = self._converted[scale_key]
+                offset = torch.zeros_like(scale) if bias is None else bias
+                return partial(int8.linear, self._converted[key], scale.numpy(), offset.numpy())
+        return _dense(self._matrix(names).to(self.device, self.fast), bias)
 
     def _matrix(self, names: tuple[str, ...]) -> Tensor:
         """Read through a mapping of its own, so that the pages are given back once the matrix is converted."""
@@ -101,30 +102,3 @@ def _dense(weight: Tensor, bias: Tensor | None) -> Layer:
         # oneDNN runs at full width on every x86 processor; the default float32 product does not on AMD's.
         return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(weight.dtype), weight, bias, "none", [], "").float()
     return lambda x: F.linear(x.to(weight.dtype), weight, bias).float()
-
-
-@cache
-def _hadamard(dtype: torch.dtype) -> Tensor:
-    matrix = torch.ones(1, 1, dtype=dtype)
-    while len(matrix) < _ROTATION:
-        matrix = torch.cat([torch.cat([matrix, matrix], 1), torch.cat([matrix, -matrix], 1)])
-    return matrix
-
-
-def _rotate(rows: Tensor) -> Tensor:
-    return (rows.reshape(-1, _ROTATION) @ _hadamard(rows.dtype)).view(-1, rows.shape[-1])
-
-
-def _int8(weight: Tensor, scale: Tensor, bias: Tensor | None, fast: torch.dtype, x: Tensor) -> Tensor:
-    """An int8 product with a scale per token and per output.
-
-    A transformer's activations have a few huge channels that would take up the whole int8 range. Both sides are
-    turned by a block Hadamard matrix first, which leaves the product as it is and spreads those channels out.
-    """
-    rows = _rotate(x.to(fast))
-    # Floats without their sign order as their bits do, and the maximum of integers is far quicker to find.
-    bits = torch.int16 if fast == torch.bfloat16 else torch.int32
-    gain = 126 / rows.abs().view(bits).amax(1, keepdim=True).view(fast).clamp_min_(1e-12)
-    product = torch._int_mm(rows.mul_(gain).round_().to(torch.int8), weight).float().div_(gain.float())
-    product = product.mul_(scale) if bias is None else torch.addcmul(bias, product, scale, out=product)
-    return product.view(*x.shape[:-1], -1)

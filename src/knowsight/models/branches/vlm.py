@@ -12,12 +12,13 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from knowsight.files import digest
+from knowsight.knowledge.view import Knowledge
 from knowsight.models.base import PROPOSALS, Assets, Branch, BranchConfig, Needs, Query, Scores, Vocabulary
 from knowsight.pretrained.blip import BLIP, Blip
 from knowsight.pretrained.hub import Checkpoint, shared
 from knowsight.pretrained.smolvlm import SmolVlm
 from knowsight.pretrained.tree import AnswerTree
-from knowsight.text import answer_key
+from knowsight.text import answer_key, concept_id
 
 _FAMILIES = {"blip": Blip, "idefics3": SmolVlm, "smolvlm": SmolVlm}
 
@@ -121,7 +122,7 @@ class VlmBranch(Branch):
                 opinion.logits(others)
                 own = own or opinion.proposed or []
                 texts, values = _best_spellings(spellings := [*own, *others], opinion.logits(spellings))
-            answers.append(texts)
+            answers.append(_with_capitals(texts, items[row].knowledge))
             logits.append(values if texts else torch.tensor([-torch.inf]))
             proposed.append(own)
 
@@ -136,6 +137,12 @@ class VlmBranch(Branch):
         if query.origin in self.config.memorised:
             return True
         return any(earlier[name].logits[row].max().sigmoid() > self.config.skip_above for name in self.seniors)
+
+
+def _with_capitals(texts: Sequence[str], knowledge: Knowledge) -> list[str]:
+    """The models answer in lower case; the graph knows which answers are names."""
+    names = knowledge.names([concept_id(text) for text in texts])
+    return [name if name.lower() == text else text for text, name in zip(texts, names, strict=True)]
 
 
 def _best_spellings(texts: Sequence[str], logits: Tensor) -> tuple[list[str], Tensor]:

@@ -95,6 +95,24 @@ maximum = _instruction(_vector, lambda b, x, y: b.select(b.fcmp_ordered(">", x, 
 if_positive = _instruction(_vector, _if_positive, _vector, _vector, _vector)
 _round = _instruction(_vector, lambda b, x: _call(b, "rint", _FLOATS, x), _vector)
 _two_to_the = _instruction(_vector, _power_of_two, _vector)
+from_integers = _instruction(_vector, lambda b, x: b.sitofp(b.bitcast(x, _INTEGERS), _FLOATS), _vector)
+
+
+def _store_bytes(builder: Any, data: Any, offset: Any, value: Any) -> None:
+    """Round to int8. The values must lie in its range."""
+    kind = ir.VectorType(ir.IntType(8), LANES)
+    small = builder.trunc(builder.fptosi(_call(builder, "rint", _FLOATS, value), _INTEGERS), kind)
+    builder.store(small, builder.bitcast(builder.gep(data, [offset]), kind.as_pointer()), align=1)
+
+
+def _swap(distance: int) -> Any:
+    """Each lane takes the value of the lane whose number differs in that bit."""
+    lanes = _INTEGERS([lane ^ distance for lane in range(LANES)])
+    return _instruction(_vector, lambda b, x: b.shuffle_vector(x, x, lanes), _vector)
+
+
+store_bytes = _instruction(types.none, _store_bytes, *_PLACE, _vector)
+swap_1, swap_2, swap_4, swap_8 = map(_swap, (1, 2, 4, 8))
 
 
 def _arithmetic(name: str, *operators: Callable[..., Any]) -> None:
