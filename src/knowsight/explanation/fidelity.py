@@ -87,7 +87,7 @@ def describe(result: Mapping[str, Any]) -> str:
     for group, title in (("with_paths", "have paths"), ("decided_by_facts", "have paths and are decided by facts")):
         parts.append(f"{result[group]['questions']} of {result['questions']} answers {title}")
         rows = [
-            (row["facts"], row["method"], *(f"{row[measure]:.1%}" for measure in Trial._fields[3:]))
+            (row["facts"], row["method"], *(f"{row[measure]:z.1%}" for measure in Trial._fields[3:]))
             for row in result[group]["fidelity"]
         ]
         if rows:
