@@ -6,11 +6,10 @@ from dataclasses import replace
 from knowsight.answer import Seen
 from knowsight.errors import KnowsightError
 from knowsight.models.base import Query, TrainingData
-from knowsight.perception.regions import Regions, regions
+from knowsight.perception.regions import DETECTOR_WIDTH, Regions, regions
 from knowsight.perception.symbols import score_classes, seen
 from knowsight.text import concept_key
 
-DETECTOR_WIDTH = 512
 SURE = 0.5
 """The confidence from which a region's label counts."""
 PER_CHANNEL, LEAST_CONFIDENCE = 8, 0.05
