@@ -17,8 +17,10 @@ from knowsight.tables.values import is_placeholder
 from knowsight.tables.verdicts import verdict
 from knowsight.text import singular
 
-_GENERAL, _GENERAL_IF_PINNED, _MISSING = 0.6, 0.2, 0.6
+_GENERAL, _GENERAL_IF_PINNED, _IF_UNEXPLAINED, _MISSING = 0.6, 0.2, 5.0, 0.6
 """How common the questions that no route answers are taken to be, against the matcher's training."""
+_DOUBT = 0.12
+"""Where no row fits the photo, a question that is this likely to be a general one is left to the trained model."""
 _ID_WORDS = {"id", "code", "number", "reference", "sku"}
 _LISTS = {"has", "have", "contain", "include", "ingredient", "part", "eat", "use", "used", "tag", "like", "made", "is"}
 """The first words of relations that usually have several values."""
@@ -41,9 +43,17 @@ class Asking:
         if pinned:
             questions = [replace(question, named=pinned, by_id=True) for question in questions[::-1]]
         matches = [matcher().match(question, self._routes(question.named)) for question in questions]
-        match = max(matches, key=lambda match: match.routed + 0.1 * bool(match.question.named))
+        match = max(matches, key=_merit)
         question = match.question
-        match = match.given(general=_GENERAL_IF_PINNED if question.by_id or self.facts_only else _GENERAL)
+        # Of the very object in the collection, even "Where is this?" asks for its record.
+        is_pinned = question.by_id or self.facts_only
+        doubtful = match.general < 0.99 and (question.is_vague or match.general > 0.1)
+        if is_pinned or (doubtful and self.recogniser.knows_object(self.scene)):
+            match = match.given(general=_GENERAL_IF_PINNED)
+        elif question.is_vague:
+            return None
+        else:
+            match = match.given(general=_GENERAL * (_IF_UNEXPLAINED if match.unexplained > 1 + match.is_literal else 1))
         if lookup := self._lookup(match):
             return self._by_value(*lookup)
         if match.general >= 0.5 or match.routed <= _MISSING * match.missing:
@@ -68,12 +78,14 @@ class Asking:
     def _lookup(self, match: Match) -> tuple[Match, str] | None:
         """The routes to a value that the question gives, where it asks for the things that have that value."""
         question = match.question
-        if question.is_yes_no or question.named or question.has_subject or not match.routes:
+        if question.is_yes_no or question.named or "or" in question.words or not match.routes:
             return None
         best = match.routes[0][0]
         for key in question.values:
             routes = [(route, chance) for route, chance in match.routes if holds(route[-1], key)]
-            wants_things = question.asks_for_things or _identifies(best) or (routes and routes[0][0] is best)
+            # Nobody asks for a value that they have just given, unless it describes the subject: "this red mug".
+            describes = f"this {key}" in question.text
+            wants_things = not describes and (question.asks_for_things or _identifies(best) or holds(best[-1], key))
             is_private = not is_everyday(key) and any(map(str.isalpha, key))
             if routes and wants_things and (match.routed > 0.5 or is_private):
                 share = routes[0][1] / (sum(chance for _, chance in routes) + 1e-12)
@@ -87,7 +99,9 @@ class Asking:
         if not self.catalogue.has_columns or (is_general and match.record_odds < 1):
             return self._leave()
         chances = self.recogniser.subject(match.question, self.scene)
-        unrelated = sum(chances.values()) < 0.5 and (is_general or match.routed < 0.1) and not match.question.by_id
+        unrelated = (
+            sum(chances.values()) < 0.5 and (match.general > _DOUBT or match.routed < 0.1) and not match.question.by_id
+        )
         return self._leave() if unrelated else self._unanswered(chances)
 
     def _leave(self) -> Answer | None:
@@ -108,8 +122,9 @@ class Asking:
             among = self.recogniser.subject(question, self.scene, having)
             chances = among if sum(among.values()) >= 0.9 else chances
         if sum(chances.values()) < 0.5:
-            about_table = question.by_id or (is_column and not _identifies(route)) or self.facts_only
-            return declined("unknown_thing") if about_table or self._is_private(match) else None
+            is_clear = match.general < _DOUBT or (match.is_literal and not match.unexplained) or match.record_odds > 2
+            about_table = is_clear and ((is_column and not _identifies(route)) or self._is_private(match))
+            return declined("unknown_thing") if about_table or question.by_id or self.facts_only else None
         likeliest = max(chances, key=chances.__getitem__)
         own = self._routes((likeliest,))
         if route not in own:
@@ -169,14 +184,17 @@ class Asking:
             return decide(counted, 0, match.trust, (), many=False)
         things = {trail: trail.holder if not route[0].backward else None for trail in trails}
         among = [t for trail, holder in things.items() for t in ([holder] if holder else self.catalogue.linked(trail))]
-        chances = self.recogniser.subject(match.question, self.scene, among) if len(trails) > 1 else {}
+        looks = match.question.looks_at_photo
+        chances = self.recogniser.subject(match.question, self.scene, among) if looks or len(trails) > 1 else {}
         seen: tuple[Seen, ...] = ()
         if sum(chances.values()) >= 0.5:
             seen, shown = seen_of(chances), max(chances, key=chances.__getitem__)
             trails.sort(key=lambda trail: things[trail] is not shown and key_of(trail.value) not in shown.keys)
-        elif len(trails) > 1 and match.question.looks_at_photo:
+            trails = trails[:1] if looks else trails
+        elif looks:
             return declined("unknown_thing")
-        return decide([Finding(trail.value, 1, trail) for trail in trails], 0, match.trust, seen, many=True)
+        sure = max(chances.values()) if looks else 1
+        return decide([Finding(trail.value, sure, trail) for trail in trails], 0, match.trust, seen, many=True)
 
     def _peers(self, thing: Thing, trail: Trail, route: Route) -> list[Trail]:
         """The other things that lead to the same value."""
@@ -210,6 +228,12 @@ class Asking:
         column = trails[0].column
         several = sum(len(cells) > 1 for cells in column.cells.values())
         return several >= max(2, 0.4 * len(column.cells)) or singular(column.label.split()[0]) in _LISTS
+
+
+def _merit(match: Match) -> float:
+    """Prefer a reading with a named subject, unless the name is a value to look things up by."""
+    is_value = bool(match.routes) and match.routes[0][0][0].backward and match.question.looks_at_photo
+    return match.routed + (-0.5 if is_value else 0.1) * bool(match.question.named)
 
 
 def _has_parts(step: Step, value: str) -> bool:

@@ -51,6 +51,8 @@ class Match:
     explained: dict[Step, set[str]]
     record_odds: float = -10.0
     """The log-odds that it is worded like a question that only someone's records can answer."""
+    labelled: frozenset[Step] = frozenset()
+    """The steps that it shares a word with."""
 
     @property
     def routed(self) -> float:
@@ -60,6 +62,17 @@ class Match:
     def trust(self) -> float:
         """The chance that the best route is the one meant."""
         return self.routes[0][1]
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether it uses a word of the best route's labels, or gives a value."""
+        return bool(self.routes) and (not self.labelled.isdisjoint(self.routes[0][0]) or bool(self.question.values))
+
+    @property
+    def unexplained(self) -> int:
+        """How many of its content words have nothing to do with the best route."""
+        route = self.routes[0][0] if self.routes else ()
+        return len(set(self.question.content).difference(*(self.explained[step] for step in route)))
 
     def given(self, general: float) -> Self:
         """The chances where questions that are not about the facts are rarer by a factor."""
@@ -96,7 +109,8 @@ class Matcher:
         *chances, missing, general = logits[0].softmax(0).tolist()
         ranked = sorted(zip(routes, chances, strict=True), key=lambda pair: -pair[1])
         record_odds = self.evidence.record_odds(self._embed([question.text])[0])
-        return Match(question, ranked, missing, general, wording.explained, record_odds)
+        labelled = frozenset(step for step, akin in zip(wording.steps, wording.akin, strict=True) if akin.any())
+        return Match(question, ranked, missing, general, wording.explained, record_odds, labelled)
 
     def _embed(self, texts: Sequence[str]) -> np.ndarray:
         if len(self._vectors) > _REMEMBERED_TEXTS:

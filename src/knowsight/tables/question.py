@@ -30,7 +30,10 @@ _COURTESY = re.compile(
     r"| (?:please|thanks)$"
 )
 _SOURCE = r"\baccording to (?:the|our|my) \w+ ?| in (?:the|our|my) (?:catalog(?:ue)?|spreadsheet|records|database)\b"
-_PHOTO = r"(?:(?:shown|seen|pictured|visible|depicted) )?(?:in|on|from) (?:the|this|my) (?:photo|picture|image|shot)\b"
+_PHOTO = (
+    r"(?:(?:shown|seen|pictured|visible|depicted) )?(?:in|on|from) (?:the|this|my) "
+    r"(?:photo|photograph|picture|image|shot|snapshot|scene|frame|view)\b"
+)
 _IN_PHOTO = re.compile(rf" ?(?:(?:that is |that )?{_PHOTO}|\b(?:shown|seen|pictured) here\b|\bpictured\b|\bhere$)")
 
 
@@ -61,6 +64,12 @@ class Question:
         return tuple(dict.fromkeys(word for word in kept if not {word, singular(word)} & FUNCTION_WORDS))
 
     @property
+    def is_vague(self) -> bool:
+        """Whether nothing in it says what is asked, as in "Where is this?" but not in "Where is this from?"."""
+        telling = re.search(r"^(how (much|many)|whose|who has)\b|\b(from|by|we|our)\b", self.text)
+        return not (self.content or self.values or telling)
+
+    @property
     def is_yes_no(self) -> bool:
         return bool(self.words) and self.words[0] in (*_AUXILIARIES, "if", "whether")
 
@@ -72,14 +81,14 @@ class Question:
     @property
     def states_value(self) -> bool:
         """Whether a value among its words is given, as in "Is this from Acme?" and "What is on shelf B2?"."""
-        return self.is_yes_no or not self.has_subject
+        return self.is_yes_no or not self.has_subject or self.asks_for_things
 
     @property
     def asks_for_things(self) -> bool:
         """As in "Which item is on shelf B2?"."""
-        opening = re.match(r"(?:which|what) (of these|of those|\w+)", " ".join(self.words))
-        noun = singular(opening[1]) if opening else ""
-        return not self.has_subject and (noun in ANYTHING or noun.startswith("of "))
+        opening = re.match(r"(?:which|what|name the) (\w+)", " ".join(self.words))
+        is_generic = opening is not None and singular(opening[1]) in (*ANYTHING, "of")
+        return is_generic and (not self.has_subject or bool(self.values))
 
     @property
     def asks_for_peers(self) -> bool:
@@ -102,7 +111,10 @@ def readings(text: str, catalogue: Catalogue) -> list[Question]:
     """The ways to read a question. There are several where it names several things, or a name is also a value."""
     tokens = plain_words(text)
     keys = [singular(word) for word in tokens]
-    plain = Question(tuple(tokens), looks_at_photo=bool(re.search(rf"{_PHOTO}|\b(here|these)\b", text.casefold())))
+    plain = Question(
+        tuple(tokens),
+        looks_at_photo=bool(re.search(rf"{_PHOTO}|\b(here|this|these|shown|pictured|visible|see)\b", text.casefold())),
+    )
     found = []
     for start, stop, key in _spans(keys, lambda key: bool(catalogue.called(key))):
         things = catalogue.called(key)
@@ -188,7 +200,7 @@ def _by_kind(question: Question, keys: list[str], catalogue: Catalogue) -> Quest
         return key in ANYTHING or key in CLASSES or is_visible(key) or any(key in _kinds(t) for t in catalogue.tables)
 
     tokens = list(question.words)
-    openers = _POINTERS if _pointers(question.words) else {*_POINTERS, "the"}
+    openers = _POINTERS if _pointers(question.words) or "it" in question.words else {*_POINTERS, "the"}
     for start, stop, key in reversed(list(_spans(keys, is_noun))):
         opening = start - 1
         while opening > 0 and tokens[opening] in _ADJECTIVES:
@@ -203,7 +215,9 @@ def _by_kind(question: Question, keys: list[str], catalogue: Catalogue) -> Quest
             continue
         is_header = key in catalogue.header_words and key not in ANYTHING | CLASSES
         if not is_header and (tokens[opening] != "that" or not question.has_subject):
-            return _about(question, start, stop, noun="" if key in ANYTHING else key)
+            about = _about(question, start, stop, noun="" if key in ANYTHING else key)
+            if tokens[opening] != "the" or not about.is_vague:  # in "Who is the artist?" the noun is what is asked
+                return about
     return question
 
 

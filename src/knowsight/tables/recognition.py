@@ -60,6 +60,10 @@ class Recogniser:
         agreeing = {thing: 1 - (1 - chance) * (1 - described.get(thing, 0)) for thing, chance in shown.items()}
         return max(agreeing, described, key=lambda chances: max(chances.values(), default=0))
 
+    def knows_object(self, scene: Scene) -> bool:
+        """Whether the photo shows the very object of some example photo."""
+        return by_photo(scene, self.examples).same_object
+
     @staticmethod
     def _examples_of(table: Table) -> ExamplePhotos:
         return table.derived("example photos", lambda: ExamplePhotos(table.things))
