@@ -17,8 +17,11 @@ from knowsight.tables.values import is_placeholder
 from knowsight.tables.verdicts import verdict
 from knowsight.text import singular
 
-_GENERAL, _GENERAL_IF_PINNED, _IF_UNEXPLAINED, _MISSING = 0.6, 0.2, 5.0, 0.6
-"""How common the questions that no route answers are taken to be, against the matcher's training."""
+_GENERAL = (0.8, 6.0, 30.0)
+"""Factors on the odds that a question is a general one, by how many of its words the best route leaves unexplained."""
+_GENERAL_IF_PINNED, _MISSING = 0.2, 0.6
+_OURS = frozenset("we our ours us staff colleague employee customer customers visitor visitors".split())
+"""Words of someone who works with the collection."""
 _DOUBT = 0.12
 """Where no row fits the photo, a question that is this likely to be a general one is left to the trained model."""
 _ID_WORDS = {"id", "code", "number", "reference", "sku"}
@@ -53,7 +56,8 @@ class Asking:
         elif question.is_vague:
             return None
         else:
-            match = match.given(general=_GENERAL * (_IF_UNEXPLAINED if match.unexplained > 1 + match.is_literal else 1))
+            strange = 0 if _OURS & set(question.words) else min(max(match.unexplained - match.is_literal, 0), 2)
+            match = match.given(general=_GENERAL[strange])
         if lookup := self._lookup(match):
             return self._by_value(*lookup)
         if match.general >= 0.5 or match.routed <= _MISSING * match.missing:
@@ -95,8 +99,8 @@ class Asking:
 
     def _without_route(self, match: Match) -> Answer | None:
         """Decline a question for a record that the table does not keep, and leave any other to the trained model."""
-        is_general = match.general >= 0.5
-        if not self.catalogue.has_columns or (is_general and match.record_odds < 1):
+        is_record = match.record_odds > 2 and len(match.question.content) < 4
+        if not self.catalogue.has_columns or (match.general >= 0.5 and not is_record):
             return self._leave()
         chances = self.recogniser.subject(match.question, self.scene)
         unrelated = (
@@ -122,7 +126,7 @@ class Asking:
             among = self.recogniser.subject(question, self.scene, having)
             chances = among if sum(among.values()) >= 0.9 else chances
         if sum(chances.values()) < 0.5:
-            is_clear = match.general < _DOUBT or (match.is_literal and not match.unexplained) or match.record_odds > 2
+            is_clear = match.general < _DOUBT or (match.is_literal and not match.unexplained)
             about_table = is_clear and ((is_column and not _identifies(route)) or self._is_private(match))
             return declined("unknown_thing") if about_table or question.by_id or self.facts_only else None
         likeliest = max(chances, key=chances.__getitem__)
