@@ -40,7 +40,7 @@ def predict_file(guide: Knowsight, questions: Path, out: Path, *, facts_only: bo
 
     # Questions on one photo are asked together, so that it is encoded once.
     order = sorted(rows, key=lambda row: str(row.image))
-    results = []
+    results: list[Any] = []
     with (out.parent / f"{prefix}{distributed.rank()}").open("a", encoding="utf-8") as journal:
         for row in track(distributed.share(order), "Answering"):
             key = digest(settings, row, _state(row.image))

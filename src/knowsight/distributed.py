@@ -53,5 +53,5 @@ def _group() -> Any:
     patience = timedelta(hours=24)
     if not distributed.is_initialized():
         distributed.init_process_group(timeout=patience)
-        atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+        atexit.register(lambda: distributed.destroy_process_group() if distributed.is_initialized() else None)
     return distributed.new_group(backend="gloo", timeout=patience)

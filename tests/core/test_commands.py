@@ -128,7 +128,7 @@ def test_threads_get_the_answers_of_one_caller(guide, example_photos):
 def test_a_users_text_cannot_drive_the_terminal():
     text = describe(Answer("\x1b[2Jred\nline", 0.5, alternatives=(Alternative("\x07", 0.1),)))
     assert not set(text) & set("\x1b\x07")
-    assert text.splitlines()[-1] == "  No fact changed this answer."
+    assert text.splitlines()[-1].startswith("  No fact changed this answer")
 
 
 def test_help_imports_nothing_heavy():

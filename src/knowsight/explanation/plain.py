@@ -40,7 +40,11 @@ def describe(answer: Answer) -> str:
         if len(answer.branches) > 1:
             lines.append(f"  weights: {', '.join(f'{name} {weight:.2f}' for name, weight in answer.branches.items())}")
         by_facts = answer.decided_by == "facts"
-        lines.append("  The facts decided this answer." if by_facts else "  No fact changed this answer.")
+        lines.append(
+            "  The facts decided this answer."
+            if by_facts
+            else "  No fact changed this answer: it is the same with no graph."
+        )
     return "\n".join(map(printable, lines))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -132,7 +132,9 @@ class Graph:
         try:
             manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
             check_format(f"the graph {folder}", manifest.get("format_version"), FORMAT_VERSION)
-            arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _ARRAYS}
+            arrays: dict[str, Any] = {
+                name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _ARRAYS
+            }
             return cls(**arrays, **{name: manifest[name] for name in _LISTS})
         except (OSError, ValueError, KeyError, EOFError) as error:
             raise KnowsightError(f"{folder} is not a whole graph from `knowsight facts build`: {error}") from error

@@ -99,8 +99,8 @@ class Evidence:
     paths: tuple[FactPath, ...] = ()
     """All paths that the computation used, best first. The answer keeps the strongest five."""
     steps: tuple[Step, ...] = ()
-    weak: bool = False
-    """Whether the paths are too faint to be worth showing, unless they decided the answer."""
+    idle: frozenset[FactPath] = frozenset()
+    """Those of the paths that explain nothing. They are shown only among the first that decided the answer."""
 
 
 @dataclass(frozen=True)

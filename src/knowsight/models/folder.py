@@ -57,7 +57,7 @@ def locate(name: str | os.PathLike[str]) -> Path:
     if Path(name).is_dir():
         raise KnowsightError(f"{name} holds no finished model: it has no {MANIFEST}")
     raise KnowsightError(
-        f"there is no model {name}: give a folder from `knowsight train`, or one that comes trained: {', '.join(shipped)}"
+        f"there is no model {name}: give a folder from `knowsight train`, or one of: {', '.join(shipped)}"
     )
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from knowsight.answer import Alternative, Answer
+from knowsight.answer import Alternative, Answer, FactPath
 from knowsight.datasets.example import Example
 from knowsight.knowledge.view import Knowledge
-from knowsight.models.base import Assets, Branch, Query, Scores, Vocabulary
+from knowsight.models.base import Assets, Branch, Evidence, Query, Scores, Vocabulary
 from knowsight.models.recipe import Recipe
 from knowsight.perception.scene import Scene
 from knowsight.perception.store import FeatureStore
@@ -20,6 +20,7 @@ from knowsight.text import answer_key
 SHOWN = 5
 """How many answers of each branch, and how many paths, an answer carries."""
 _LEAST_SHARE = 0.08
+_DECISIVE = 3
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,6 @@ class Model(nn.Module):
             branch.explain(run.items[name][row], run.scores[name], row, texts[0])
             for name, branch in self.branches.items()
         ]
-        paths = [path for found in evidence if by_facts or not found.weak for path in found.paths]
-        paths.sort(key=lambda path: -path.share)
         seen = {(symbol.concept, symbol.box): symbol for found in evidence for symbol in found.seen}
         for concept in [concept for concept, box in seen if box]:
             seen.pop((concept, None), None)
@@ -111,7 +110,7 @@ class Model(nn.Module):
                 for name, scores in run.scores.items()
             },
             seen=tuple(sorted(seen.values(), key=lambda symbol: -symbol.confidence)),
-            paths=tuple(paths[:1] + [path for path in paths[1:SHOWN] if path.share >= _LEAST_SHARE * paths[0].share]),
+            paths=_shown(evidence, by_facts),
             steps=tuple(step for found in evidence for step in found.steps),
             question=query.question,
             photo=photo,
@@ -124,6 +123,17 @@ def query_for(example: Example, recipe: Recipe, knowledge: Knowledge, store: Fea
     if scene.photo and "pixels" in recipe.needs:
         scene = replace(scene, labels=None)
     return Query(example.question, scene, knowledge)
+
+
+def _shown(evidence: Sequence[Evidence], by_facts: bool) -> tuple[FactPath, ...]:
+    """The strongest paths that explain something. Paths that decided the answer are never held back."""
+    paths = sorted((path for found in evidence for path in found.paths), key=lambda path: -path.share)[:SHOWN]
+    return tuple(
+        path
+        for rank, path in enumerate(paths)
+        if path.share >= _LEAST_SHARE * paths[0].share
+        and ((by_facts and rank < _DECISIVE) or not any(path in found.idle for found in evidence))
+    )
 
 
 def _ranked(scores: Scores, row: int, choices: Sequence[str]) -> list[int]:

@@ -83,7 +83,7 @@ class Recipe(Config):
             parts = name.split(".")
             if parts[0] not in tree:
                 parts.insert(0, "branches" if parts[0] in self.branches else "training")
-            node = tree
+            node: Any = tree
             for part in parts[:-1]:
                 node = node.get(part) if isinstance(node, dict) else None
             if not isinstance(node, dict) or parts[-1] not in node:

@@ -5,6 +5,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from knowsight.errors import ModelError
 from knowsight.perception.scene import Scene
 from knowsight.pretrained.hub import Checkpoint
 from knowsight.pretrained.layers import attend, remember, resize_grid, split_heads
@@ -67,7 +68,7 @@ class SmolVlm:
         """The decoder, ready to answer. The photo's keys and values stay with the scene for later questions."""
         key = f"{self.key}-{side}"
         photo = scene.features(key, lambda photo: {"tokens": self.look(photo.image, side)})["tokens"].to(self.device)
-        special, around = self.tokenizer.token_to_id, self.tokenizer.token_to_id("<fake_token_around_image>")
+        special, around = self._special, self._special("<fake_token_around_image>")
         opening = [special("<|im_start|>"), *self._encode("User:"), around, special("<global-img>")]
         opening += [*[_PHOTO] * len(photo), around]
         asking = [*self._encode(question + INSTRUCTION), special("<end_of_utterance>"), *self._encode("\nAssistant:")]
@@ -91,6 +92,11 @@ class SmolVlm:
 
     def say(self, tokens: Tokens) -> str:
         return self.tokenizer.decode(list(tokens)).strip().lower()
+
+    def _special(self, token: str) -> int:
+        if (number := self.tokenizer.token_to_id(token)) is None:
+            raise ModelError(f"{self.key} is no SmolVLM: its tokenizer lacks {token}")
+        return number
 
     def _encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids

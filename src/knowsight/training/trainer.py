@@ -186,7 +186,8 @@ def _fit_fusion(
 @torch.no_grad()
 def _outcomes(examples: Sequence[Example], score: Callable[[Sequence[Example]], Scores]) -> Tensor:
     """[n, 2]: the logit of each answered question's best answer, and the credit that it earned."""
-    examples, pairs = distributed.share(examples), []
+    examples = distributed.share(examples)
+    pairs: list[tuple[float, float]] = []
     for start in range(0, len(examples), 16):
         batch = examples[start : start + 16]
         fused = score(batch)

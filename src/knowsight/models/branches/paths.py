@@ -29,6 +29,7 @@ from knowsight.models.paths.neighbourhood import (
     select,
     step_features,
 )
+from knowsight.models.paths.telling import telling
 from knowsight.pretrained.minilm import MINILM, text_encoder
 from knowsight.text import key_id
 
@@ -152,8 +153,10 @@ class PathsBranch(Branch):
             walk = tuple(number for number in facts if number >= 0)  # an echo may repeat a mention's walk
             shares[walk] = shares.get(walk, 0.0) + share
         found = [FactPath(share, tuple(map(item.knowledge.fact, walk))) for walk, share in shares.items()]
-        weak = bool(values.logsumexp(0).sigmoid() < self.config.shown_above)
-        return Evidence(item.reading.symbols, tuple(sorted(found, key=lambda path: -path.share)), weak=weak)
+        chance, seen = values.logsumexp(0).sigmoid().item(), item.reading.symbols
+        faint = chance < self.config.shown_above
+        idle = frozenset(path for path in found if faint or not telling(path, chance, item.question, answer, seen))
+        return Evidence(seen, tuple(sorted(found, key=lambda path: -path.share)), idle=idle)
 
     def _look_for(self, items: Sequence[Neighbourhood], asked: Tensor, scene: Tensor) -> _Question:
         words, _ = padded([item.words for item in items], self.device)
@@ -170,9 +173,9 @@ class PathsBranch(Branch):
 
     def _score_starts(self, items: Sequence[Neighbourhood], question: _Question) -> Tensor:
         """[S, 5]: how well each start fits its question, three values that its steps may use, and zero facts so far."""
-        ids, at = np.unique(np.concatenate([item.starts for item in items]), return_inverse=True)
+        ids, start_at = np.unique(np.concatenate([item.starts for item in items]), return_inverse=True)
         vectors = self.lexicon.concepts(ids, items[0].knowledge)[0].to(self.device)
-        rows, at = self._tensor(_rows([len(item.starts) for item in items])), self._tensor(at)
+        rows, at = self._tensor(_rows([len(item.starts) for item in items])), self._tensor(start_at)
         fits = _pick(question.start @ vectors.T, rows, at)
         overlap = (question.words[rows] @ vectors[at, :, None]).amax(1)
         features = self._tensor(np.concatenate([item.start_features for item in items]))

@@ -20,8 +20,6 @@ from knowsight.pretrained.smolvlm import SmolVlm
 from knowsight.pretrained.tree import AnswerTree
 from knowsight.text import answer_key, concept_id
 
-_FAMILIES = {"blip": Blip, "idefics3": SmolVlm, "smolvlm": SmolVlm}
-
 
 class VlmConfig(BranchConfig):
     kind: Literal["vlm"] = "vlm"
@@ -47,7 +45,7 @@ class VlmConfig(BranchConfig):
 
 @shared
 def _load(checkpoint: str) -> Blip | SmolVlm:
-    return _FAMILIES[Checkpoint(checkpoint).config()["model_type"]](checkpoint)
+    return Blip(checkpoint) if Checkpoint(checkpoint).config()["model_type"] == "blip" else SmolVlm(checkpoint)
 
 
 class _Opinion:

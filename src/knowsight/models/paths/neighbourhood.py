@@ -29,6 +29,7 @@ class Neighbourhood:
     start_features: np.ndarray  # [S, START_FEATURES]: seen, confidence, its log, rank, mentioned, place, two echoes
     steps: Steps
     step_features: np.ndarray  # [steps, STEP_FEATURES]
+    question: str
     choices: tuple[str, ...]
 
 
@@ -53,7 +54,9 @@ def neighbourhood(query: Query, encoder: str, forward: int, backward: int, echoe
         features = np.concatenate([features, np.pad(echo.overlap, ((0, 0), (6, 0)))])
     vectors = text_encoder(encoder).word_vectors([word for word in plain if word not in STOP_WORDS] or [query.question])
     described = step_features(steps, starts, features, steps)
-    return Neighbourhood(reading, vectors.half(), knowledge, starts, features, steps, described, query.choices)
+    return Neighbourhood(
+        reading, vectors.half(), knowledge, starts, features, steps, described, query.question, query.choices
+    )
 
 
 def select(steps: Steps, kept: np.ndarray) -> Steps:
