@@ -16,11 +16,14 @@ from typing import Any
 import numpy as np
 from common import data_folder
 
+from knowsight import Knowsight
 from knowsight.answer import Answer
+from knowsight.datasets.catalog import read
 from knowsight.perception.photos import Photo
 from knowsight.perception.scene import Scene
 from knowsight.perception.store import FeatureStore
 from knowsight.tables.user_facts import UserFacts
+from knowsight.text import answer_key
 
 
 def questions_in(path: Path) -> list[dict[str, Any]]:
@@ -93,9 +96,17 @@ def withheld(folder: Path, questions: list[dict[str, Any]], seeds: int = 5) -> N
 
 
 def unrelated(folder: Path, questions: list[dict[str, Any]]) -> None:
+    """Only the questions that the facts take over can change, so the default model is asked only those."""
     facts = UserFacts.load([folder / "catalogue.csv", folder / "facts.csv"])
-    taken = sum(facts.answer(question["question"], question["scene"]) is not None for question in questions)
-    print(f"OK-VQA photo track: {taken} of {len(questions)} questions taken over ({taken / len(questions):.2%})")
+    taken = [(q, answer) for q in questions if (answer := facts.answer(q["question"], q["scene"]))]
+    print(f"OK-VQA photo track: {len(taken)} of {len(questions)} questions taken over", flush=True)
+    guide, lost = Knowsight.load(), 0.0
+    examples = {example.id: example for example in read("okvqa", data_folder(), "test")}
+    for question, answer in taken:
+        credits = {answer_key(text): credit for text, credit in examples[question["id"]].credits().items()}
+        alone = guide.ask(question["scene"], question["question"])
+        lost += credits.get(answer_key(alone.answer or ""), 0) - credits.get(answer_key(answer.answer or ""), 0)
+    print(f"Points lost by the default model, on stemmed answers: {100 * lost / len(questions):.2f}")
 
 
 def main() -> None:

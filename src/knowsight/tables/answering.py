@@ -22,7 +22,7 @@ _GENERAL = (0.8, 6.0, 30.0)
 _GENERAL_IF_PINNED, _MISSING = 0.2, 0.6
 _OURS = frozenset("we our ours us staff colleague employee customer customers visitor visitors".split())
 """Words of someone who works with the collection."""
-_DOUBT = 0.12
+_DOUBT = 0.1
 """Where no row fits the photo, a question that is this likely to be a general one is left to the trained model."""
 _ID_WORDS = {"id", "code", "number", "reference", "sku"}
 _LISTS = {"has", "have", "contain", "include", "ingredient", "part", "eat", "use", "used", "tag", "like", "made", "is"}
@@ -104,7 +104,7 @@ class Asking:
             return self._leave()
         chances = self.recogniser.subject(match.question, self.scene)
         unrelated = (
-            sum(chances.values()) < 0.5 and (match.general > _DOUBT or match.routed < 0.1) and not match.question.by_id
+            sum(chances.values()) < 0.5 and (match.doubt > _DOUBT or match.routed < 0.1) and not match.question.by_id
         )
         return self._leave() if unrelated else self._unanswered(chances)
 
@@ -126,7 +126,7 @@ class Asking:
             among = self.recogniser.subject(question, self.scene, having)
             chances = among if sum(among.values()) >= 0.9 else chances
         if sum(chances.values()) < 0.5:
-            is_clear = match.general < _DOUBT or (match.is_literal and not match.unexplained)
+            is_clear = match.doubt < _DOUBT or (match.is_literal and not match.unexplained) or match.record_odds > 2
             about_table = is_clear and ((is_column and not _identifies(route)) or self._is_private(match))
             return declined("unknown_thing") if about_table or question.by_id or self.facts_only else None
         likeliest = max(chances, key=chances.__getitem__)

@@ -53,6 +53,8 @@ class Match:
     """The log-odds that it is worded like a question that only someone's records can answer."""
     labelled: frozenset[Step] = frozenset()
     """The steps that it shares a word with."""
+    doubt: float = 1.0
+    """`general` as the scorer gave it, before `given`."""
 
     @property
     def routed(self) -> float:
@@ -110,7 +112,7 @@ class Matcher:
         ranked = sorted(zip(routes, chances, strict=True), key=lambda pair: -pair[1])
         record_odds = self.evidence.record_odds(self._embed([question.text])[0])
         labelled = frozenset(step for step, akin in zip(wording.steps, wording.akin, strict=True) if akin.any())
-        return Match(question, ranked, missing, general, wording.explained, record_odds, labelled)
+        return Match(question, ranked, missing, general, wording.explained, record_odds, labelled, general)
 
     def _embed(self, texts: Sequence[str]) -> np.ndarray:
         if len(self._vectors) > _REMEMBERED_TEXTS:
