@@ -45,13 +45,15 @@ def coattention(size: Size) -> Recipe:
 def xnm_coattention(size: Size) -> Recipe:
     """Neural modules and co-attention under a question-guided gate."""
     branches = {"xnm": XNM[size], "coattention": COATTENTION[size].model_copy(update={"inputs": "xnm"})}
-    return Recipe(branches=branches, fusion=EmbeddingGateConfig(), training=TRAINING[size])
+    # A slow gate validates better: a fast one settles early on whichever branch starts ahead.
+    training = TRAINING[size].model_copy(update={"learning_rates": {"fusion.gate": 1e-4}})
+    return Recipe(branches=branches, fusion=EmbeddingGateConfig(), training=training)
 
 
 def xnm_coattention_paths(size: Size) -> Recipe:
     """Neural modules, co-attention and knowledge paths under one gate."""
     branches = {**xnm_coattention(size).branches, "paths": PathsConfig()}
-    training = TRAINING[size].model_copy(update={"learning_rates": {"branches.paths": 2e-3}})
+    training = TRAINING[size].model_copy(update={"learning_rates": {"fusion.gate": 1e-4, "branches.paths": 2e-3}})
     return Recipe(branches=branches, fusion=EmbeddingGateConfig(), training=training)
 
 
