@@ -47,7 +47,8 @@ def extract(
     from knowsight.perception.store import FeatureStore
     from knowsight.progress import track
 
-    store, source, unreadable = FeatureStore(), regions or detection.DEFAULT_SOURCE, []
+    store, source = FeatureStore(), regions or detection.DEFAULT_SOURCE
+    unreadable: list[str] = []
     if files:
         rows = (row for file in distributed.share(files) for row in track(_read(file, ids, classes), file.name))
         added = import_regions(rows, store, source, overwrite)
@@ -83,7 +84,7 @@ def _of_dataset(dataset: str, data: Path) -> list[Path]:
     name, _, split = dataset.partition(":")
     entry = catalog.dataset(name)
     splits = [split] if split else [one for one in entry.reader.splits(data) if one in entry.train + entry.test]
-    found = {example.photo for one in splits or [None] for example in catalog.read(name, data, one) if example.photo}
+    found = {example.photo for one in splits or ["test"] for example in catalog.read(name, data, one) if example.photo}
     if not found:
         raise KnowsightError(f"none of {name}'s photos is in or beside {data}")
     return sorted(found)

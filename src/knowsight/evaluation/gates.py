@@ -33,7 +33,7 @@ def report(examples: Sequence[Example], answers: Sequence[Answer], out: Path | N
         groups[kind if kind in common else "(rarer types)"].append(weights)
     everything = [weights for _, weights in typed]
     names = list(dict.fromkeys(name for weights in everything for name in weights))
-    table = {
+    table: dict[str, Any] = {
         "preferred": _preferred(everything, names),
         "mean_weight": {name: round(fmean(weights.get(name, 0) for weights in everything), 3) for name in names},
         "by_type": {

@@ -42,7 +42,8 @@ class Gqa(Scorer):
         right = {str(example.id): answers[str(example.id)] == example.answers[0] for example, _ in pairs}
         balanced = [example for example, _ in pairs if (example.extra or {}).get("balanced", True)]
         measured = {metric for pair in pairs for metric in self.credits(*pair)}
-        result = {metric: None for metric in ("binary", "open", "validity", "plausibility") if metric not in measured}
+        absent = [metric for metric in ("binary", "open", "validity", "plausibility") if metric not in measured]
+        result: dict[str, Any] = dict.fromkeys(absent)
         result |= {**_consistency(balanced, right), "distribution": _distribution(balanced, answers)}
         return {**result, "unavailable": [metric for metric, value in result.items() if value is None]}
 
