@@ -1,7 +1,8 @@
 """Time and memory of the shipped models beside the stock ones: speed.py [QUESTIONS] [SYSTEM...].
 
 Each system runs in a process of its own on the same random photo-track questions, each about a new photo.
-Nothing comes from the feature store. Run it on an idle machine.
+Second questions are timed on photos that two data sets ask about. Nothing comes from the feature store.
+Run it on an idle machine.
 """
 
 import json
@@ -29,6 +30,12 @@ def seconds(call, *arguments):
     return time.perf_counter() - start
 
 
+def pairs():
+    """Two questions on one photo: A-OKVQA's, then OK-VQA's."""
+    first = {example.photo: example for example in read("aokvqa", data_folder(), "train") if example.photo}
+    return [(first[e.photo], e) for e in read("okvqa", data_folder(), "test") if e.photo in first]
+
+
 def measure(system, count):
     by_photo = {example.photo: example for example in read("okvqa", data_folder(), "test") if example.photo}
     examples = random.Random(0).sample(list(by_photo.values()), count + WARM_UP)
@@ -43,11 +50,12 @@ def measure(system, count):
         from knowsight.batch import predict_file
 
         guide = Knowsight.load(system)
-        times, again = [], []
-        for example, other in zip(examples, examples[::-1], strict=True):
-            times.append(seconds(guide.ask, example.photo, example.question))
-            again.append(seconds(guide.ask, example.photo, other.question))
-        result["second_question"] = fmean(again[WARM_UP:])
+        times = [seconds(guide.ask, example.photo, example.question) for example in examples]
+        again = []
+        for first, second in pairs()[:count]:
+            guide.ask(first.photo, first.question)
+            again.append(seconds(guide.ask, second.photo, second.question))
+        result["second_question"] = fmean(again)
         with tempfile.TemporaryDirectory() as folder:
             rows = ({"id": e.id, "image": str(e.photo), "question": e.question} for e in examples[WARM_UP:])
             Path(folder, "in").write_text("\n".join(map(json.dumps, rows)))

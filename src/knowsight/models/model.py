@@ -20,7 +20,7 @@ from knowsight.text import answer_key
 SHOWN = 5
 """How many answers of each branch, and how many paths, an answer carries."""
 _LEAST_SHARE = 0.08
-_DECISIVE = 3
+_DECISIVE, _TRACE = 3, 0.01
 
 
 @dataclass(frozen=True)
@@ -131,8 +131,8 @@ def _shown(evidence: Sequence[Evidence], by_facts: bool) -> tuple[FactPath, ...]
     return tuple(
         path
         for rank, path in enumerate(paths)
-        if path.share >= _LEAST_SHARE * paths[0].share
-        and ((by_facts and rank < _DECISIVE) or not any(path in found.idle for found in evidence))
+        if (by_facts and rank < _DECISIVE and path.share >= _TRACE * paths[0].share)
+        or (path.share >= _LEAST_SHARE * paths[0].share and not any(path in found.idle for found in evidence))
     )
 
 

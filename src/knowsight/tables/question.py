@@ -115,7 +115,7 @@ def readings(text: str, catalogue: Catalogue) -> list[Question]:
         tuple(tokens),
         looks_at_photo=bool(re.search(rf"{_PHOTO}|\b(here|this|these|shown|pictured|visible|see)\b", text.casefold())),
     )
-    found = []
+    found: list[Question] = []
     for start, stop, key in _spans(keys, lambda key: bool(catalogue.called(key))):
         things = catalogue.called(key)
         is_wording = set(key.split()) <= FUNCTION_WORDS | catalogue.header_words

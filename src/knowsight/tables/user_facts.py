@@ -1,7 +1,7 @@
 """The user's own facts, which are asked before the trained model."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -131,12 +131,13 @@ class UserFacts:
         """The triples that are general knowledge, for the trained model: those that touch no row and no row's value."""
         rows = [table for table in self.tables if table.has_rows]
         indexes = [table.named for table in rows]
-        values = [column.holders for table in rows for column in table.columns if column.role == "property"]
+        known: list[Container[str]] = [*indexes]
+        known += [column.holders for table in rows for column in table.columns if column.role == "property"]
         facts = [
             (fact, weight)
             for fact, weight in stored.facts_of(table for table in self.tables if not table.has_rows)
             if not (is_placeholder(fact.head) or is_placeholder(fact.tail))
-            and not any(key_of(fact.head) in index for index in (*indexes, *values))
+            and not any(key_of(fact.head) in index for index in known)
             and not any(key_of(fact.tail) in index for index in indexes)
         ]
         if not facts:
