@@ -1,7 +1,7 @@
-"""Compare graphs on OK-VQA's labels track: graphs.py WORK_DIR [GRAPH...] [--reach-only].
+"""Compare graphs on OK-VQA's labels track: graphs.py WORK_DIR [GRAPH...] [--reach-only] [--retrain].
 
-For each graph it reports the one-hop reach on the test questions, and the official accuracy of `labels` trained
-with that graph. A second run carries on where the first stopped.
+For each graph it reports the one-hop reach on the test questions, and the official accuracy of the shipped `labels`
+reading that graph. With --retrain, `labels` is trained with each graph; a second run carries on where one stopped.
 """
 
 import argparse
@@ -26,6 +26,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("work", type=Path)
 parser.add_argument("graphs", nargs="*", default=["embedded", "public", "both", "shuffled"])
 parser.add_argument("--reach-only", action="store_true")
+parser.add_argument("--retrain", action="store_true")
 arguments = parser.parse_args()
 
 data, embedded = data_folder(), embedded_graph()
@@ -36,7 +37,8 @@ for name in arguments.graphs:
     knowledge = Knowledge(graphs[name])
     row = {"graph": name, "facts": len(knowledge), **reach(test.examples, (e.labels for e in test.examples), knowledge)}
     if not arguments.reach_only:
-        model = arguments.work / f"labels-{name}"
-        train(recipe("labels"), training_examples("okvqa", data), model, knowledge=knowledge)
-        row["accuracy"] = evaluate(Knowsight.load(model), test)["accuracy"]
+        model = arguments.work / f"labels-{name}" if arguments.retrain else "labels"
+        if arguments.retrain:
+            train(recipe("labels"), training_examples("okvqa", data), model, knowledge=knowledge)
+        row["accuracy"] = evaluate(Knowsight.load(model).with_knowledge(knowledge), test)["accuracy"]
     print(json.dumps(row), flush=True)

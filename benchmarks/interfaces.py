@@ -22,6 +22,7 @@ from typer.main import get_command
 from knowsight import Knowsight
 from knowsight.app.main import app
 from knowsight.datasets.catalog import read
+from knowsight.models.folder import SHIPPED
 
 MODEL = "fast"
 PHOTO, QUESTION = Path(__file__).parents[1] / "examples" / "coffee.jpg", "Which country is this drink from?"
@@ -89,7 +90,7 @@ JOBS = {
     "facts show": lambda at, n: ["facts", "show", "thing 7", "--facts", graph(at, n)],
     "score": lambda at, n: ["score", "okvqa", predictions(at, n), "--data", data_folder()],
     "evaluate": lambda at, n: ["evaluate", "labels", *okvqa(50 * n)],
-    "compare": lambda at, n: ["compare", "labels", "labels", *okvqa(20 * n)],
+    "compare": lambda at, n: ["compare", "labels", SHIPPED / "labels", *okvqa(20 * n)],
     "extract": lambda at, n: ["extract", new_photos(at, n)],
     "train": lambda at, n: [
         *("train", "labels", "--dataset", "own", "--data", questions(at, 100 * n, "train.jsonl", "train").parent),
