@@ -44,10 +44,13 @@ def test_odd_questions(guide, example_photos, question):
 def test_with_models_on_disk_it_opens_no_socket_and_needs_no_extra(guide, example_photos):
     guide.ask(example_photos / "coffee.jpg", "Who first made this?")
     script = """
-import sys
+import sys, traceback
 def refuse(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo", "pickle.find_class"):
+    if event in ("socket.connect", "socket.getaddrinfo"):
         raise SystemExit(event)
+    if event == "pickle.find_class":  # allowed only for Numba's cache of the kernels that it compiled itself
+        if not any("numba" in frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())):
+            raise SystemExit(event)
 for extra in ("transformers", "lightning", "fastapi", "matplotlib"):
     sys.modules[extra] = None
 import torch
