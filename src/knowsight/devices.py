@@ -24,6 +24,11 @@ def has_bfloat16() -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def has_avx() -> bool:
+    """Whether the processor is an x86 with AVX2 or better."""
+    return torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
 def precision() -> Precision:
     """`KNOWSIGHT_PRECISION`, else the fastest format that the hardware has."""
     if chosen := os.environ.get("KNOWSIGHT_PRECISION"):
@@ -32,6 +37,6 @@ def precision() -> Precision:
         if chosen == "int8" and device().type != "cpu":
             raise KnowsightError("KNOWSIGHT_PRECISION=int8 is for CPUs: unset it to use the GPU")
         return cast(Precision, chosen)
-    if device().type == "cpu" and torch.cpu._is_vnni_supported():
+    if device().type == "cpu" and has_avx():
         return "int8"
     return "bfloat16" if has_bfloat16() else "float32"

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from knowsight.pretrained.layers import attend, remember, split_heads
 from knowsight.pretrained.weights import Weights
@@ -21,7 +19,7 @@ class _Block:
             self.cross_kv = weights.linear(f"{at}.crossattention.self.key", f"{at}.crossattention.self.value")
             self.cross_out = weights.linear(f"{at}.crossattention.output.dense")
             self.cross_norm = weights.norm(f"{at}.crossattention.output.LayerNorm", eps)
-        self.up = weights.linear(f"{at}.intermediate.dense")
+        self.up = weights.linear(f"{at}.intermediate.dense", gelu="gelu")
         self.down = weights.linear(f"{at}.output.dense")
         self.last_norm = weights.norm(f"{at}.output.LayerNorm", eps)
 
@@ -41,8 +39,8 @@ class Bert:
         self.blocks = [_Block(weights, f"{prefix}encoder.layer.{n}", eps) for n in range(config["num_hidden_layers"])]
 
     def memory(self, states: Tensor) -> list[Tensor]:
-        """Each block's keys and values [2, B, heads, S, d] for the states [B, S, D] that it attends across to."""
-        return [split_heads(block.cross_kv(states), 2, self.heads, self.dtype) for block in self.blocks]
+        """Each block's keys and values [2, B, S, heads, d] for the states [B, S, D] that it attends across to."""
+        return [split_heads(block.cross_kv(states), 2, self.heads) for block in self.blocks]
 
     def __call__(
         self,
@@ -56,11 +54,11 @@ class Bert:
         placed = self.positions[: tokens.shape[1]] if positions is None else self.positions[positions]
         x = self.norm(self.words[tokens] + placed)
         for n, block in enumerate(self.blocks):
-            qkv = split_heads(block.qkv(x), 3, self.heads, torch.float32)
+            qkv = split_heads(block.qkv(x), 3, self.heads)
             key, value = qkv[1:] if past is None else remember(past, n, qkv[1:])
-            x = block.norm(block.out(attend(qkv[0], key, value, mask)).add_(x))
+            x = block.norm(block.out(attend(qkv[0], key, value, self.dtype, mask), x))
             if memory:
-                query = split_heads(block.cross_query(x), 1, self.heads, self.dtype)[0]
-                x = block.cross_norm(block.cross_out(attend(query, memory[n][0], memory[n][1])).add_(x))
-            x = block.last_norm(block.down(F.gelu(block.up(x))).add_(x))
+                query = split_heads(block.cross_query(x), 1, self.heads)[0]
+                x = block.cross_norm(block.cross_out(attend(query, memory[n][0], memory[n][1], self.dtype), x))
+            x = block.last_norm(block.down(block.up(x), x))
         return x

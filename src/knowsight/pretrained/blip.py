@@ -5,7 +5,6 @@ import re
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn import functional as F
 
 from knowsight.perception.scene import Scene
 from knowsight.pretrained import layers
@@ -42,8 +41,7 @@ class Blip:
             at = "text_decoder.cls.predictions"
             tied = f"{at}.decoder.weight" not in weights
             self.head: list[Layer] = [
-                weights.linear(f"{at}.transform.dense"),
-                F.gelu,
+                weights.linear(f"{at}.transform.dense", gelu="gelu"),
                 weights.norm(f"{at}.transform.LayerNorm", text["layer_norm_eps"]),
                 weights.linear("text_decoder.bert.embeddings.word_embeddings" if tied else f"{at}.decoder"),
             ]
@@ -64,7 +62,7 @@ class Blip:
         key = f"{self.key}-{side}"
         if key not in scene.memo:
             states = scene.features(key, lambda photo: {"states": self.look(photo.image, side)})["states"]
-            scene.memo[key] = self.encoder.memory(states.to(self.device))
+            scene.memo[key] = self.encoder.memory(states.to(self.device).float())
         tokens = torch.tensor([self.tokenizer.encode(question).ids], device=self.device)
         windows = tokens.split(len(self.encoder.positions), 1)
         memory = self.decoder.memory(torch.cat([self.encoder(part, memory=scene.memo[key]) for part in windows], 1))

@@ -3,11 +3,10 @@
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn import functional as F
 
 from knowsight.pretrained import layers
 from knowsight.pretrained.hub import Checkpoint, shared
-from knowsight.pretrained.weights import Layer, Weights
+from knowsight.pretrained.weights import Layer, Linear, Weights
 
 DINOV2 = "facebook/dinov2-small"
 SIDE = 224
@@ -38,17 +37,15 @@ class Dinov2:
 
 
 def _block(weights: Weights, at: str, config: dict) -> layers.PreNormBlock:
-    def scaled(linear: str, scale: str) -> Layer:
-        layer, gain = weights.linear(f"{at}.{linear}"), weights.tensor(f"{at}.{scale}.lambda1")
-        return lambda x: layer(x).mul_(gain)
+    def scaled(linear: str, scale: str) -> Linear:
+        return weights.linear(f"{at}.{linear}", gain=weights.tensor(f"{at}.{scale}.lambda1"))
 
     return layers.PreNormBlock(
         norm1=weights.norm(f"{at}.norm1", config["layer_norm_eps"]),
         qkv=weights.linear(*(f"{at}.attention.attention.{part}" for part in ("query", "key", "value"))),
         out=scaled("attention.output.dense", "layer_scale1"),
         norm2=weights.norm(f"{at}.norm2", config["layer_norm_eps"]),
-        up=weights.linear(f"{at}.mlp.fc1"),
-        activation=F.gelu,
+        up=weights.linear(f"{at}.mlp.fc1", gelu="gelu"),
         down=scaled("mlp.fc2", "layer_scale2"),
         heads=config["num_attention_heads"],
         dtype=weights.fast,

@@ -14,36 +14,26 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from knowsight.pretrained.weights import Layer, Weights
+from knowsight.pretrained.weights import Layer, Linear, Weights
 
 
-def split_heads(x: Tensor, parts: int, heads: int, dtype: torch.dtype) -> Tensor:
-    """[B, T, parts * heads * d] -> [parts, B, heads, T, d]."""
-    x = x.view(*x.shape[:2], parts, heads, -1).permute(2, 0, 3, 1, 4)
-    return x.to(dtype, memory_format=torch.contiguous_format)
+def split_heads(x: Tensor, parts: int, heads: int) -> Tensor:
+    """[B, T, parts * heads * d] -> [parts, B, T, heads, d], as a view."""
+    return x.view(*x.shape[:2], parts, heads, -1).movedim(2, 0)
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
-    """Attention of [B, heads, T, d] over [B, heads, S, d], as [B, T, heads * d].
+def attend(query: Tensor, key: Tensor, value: Tensor, dtype: torch.dtype, mask: Tensor | None = None) -> Tensor:
+    """Attention of [B, T, heads, d] over [B, S, heads, d], multiplied in `dtype`, as float32 [B, T, heads * d].
 
     There may be fewer heads of keys and values, each shared by a group. `mask` [T, S] is true where allowed.
     """
-    if query.is_cpu and query.dtype == torch.bfloat16:
-        # On the CPU the fused kernel multiplies in float32, and takes more than twice as long as this.
-        logits = (query * query.shape[-1] ** -0.5).reshape(*key.shape[:2], -1, key.shape[3]) @ key.mT
-        if mask is not None:
-            logits.view(-1, *mask.shape).add_(mask.to(query.dtype).log())
-        mixed = (logits.softmax(-1) @ value).view(query.shape)
-    else:
-        mixed = F.scaled_dot_product_attention(query, key, value, mask, enable_gqa=True)
-    return mixed.transpose(1, 2).flatten(2)
+    if query.is_cpu and dtype == torch.bfloat16:
+        from knowsight.ops import attention
 
-
-def gelu(weights: Weights, name: str) -> Layer:
-    """The named GELU. Its tanh form is slow on a CPU and differs by less than int8's rounding."""
-    if name == "gelu" or weights.precision == "int8":
-        return F.gelu
-    return lambda x: F.gelu(x, approximate="tanh")
+        if attention.HAS_PAIRS and query.shape[3] == attention.WIDTH:
+            return attention.attend(query, key, value, mask)
+    query, key, value = (part.transpose(1, 2).to(dtype) for part in (query, key, value))
+    return F.scaled_dot_product_attention(query, key, value, mask, enable_gqa=True).transpose(1, 2).flatten(2).float()
 
 
 def pixels(images: Sequence[Image.Image], side: int, mean: Sequence[float], deviation: Sequence[float]) -> Tensor:
@@ -74,19 +64,18 @@ class PreNormBlock:
 
     norm1: Layer
     qkv: Layer
-    out: Layer
+    out: Linear
     norm2: Layer
     up: Layer
-    activation: Layer
-    down: Layer
+    down: Linear
     heads: int
     dtype: torch.dtype
 
     def __call__(self, x: Tensor) -> Tensor:
         """[B, T, D] -> [B, T, D]."""
-        query, key, value = split_heads(self.qkv(self.norm1(x)), 3, self.heads, self.dtype)
-        x = self.out(attend(query, key, value)).add_(x)
-        return self.down(self.activation(self.up(self.norm2(x)))).add_(x)
+        query, key, value = split_heads(self.qkv(self.norm1(x)), 3, self.heads)
+        x = self.out(attend(query, key, value, self.dtype), x)
+        return self.down(self.up(self.norm2(x)), x)
 
 
 def pre_norm_blocks(weights: Weights, prefix: str, config: Mapping[str, Any]) -> list[PreNormBlock]:
@@ -101,8 +90,7 @@ def pre_norm_blocks(weights: Weights, prefix: str, config: Mapping[str, Any]) ->
             qkv=weights.linear(*(f"{at}.self_attn.{name}" for name in inputs)),
             out=weights.linear(f"{at}.self_attn.{output}"),
             norm2=weights.norm(f"{at}.layer_norm2", eps),
-            up=weights.linear(f"{at}.mlp.fc1"),
-            activation=gelu(weights, config.get("hidden_act", "gelu_pytorch_tanh")),
+            up=weights.linear(f"{at}.mlp.fc1", gelu=config.get("hidden_act", "gelu_pytorch_tanh")),
             down=weights.linear(f"{at}.mlp.fc2"),
             heads=config.get("num_attention_heads", 12),
             dtype=weights.fast,
@@ -118,6 +106,6 @@ def run(layers: Sequence[Layer], x: Tensor) -> Tensor:
 
 
 def remember(past: dict[int, Tensor], layer: int, keys_and_values: Tensor) -> Tensor:
-    """Append [2, B, heads, T, d] to a layer's earlier keys and values, and return them all."""
-    past[layer] = torch.cat([past[layer], keys_and_values], 3) if layer in past else keys_and_values
+    """Append [2, B, T, heads, d] to a layer's earlier keys and values, and return them all."""
+    past[layer] = torch.cat([past[layer], keys_and_values], 2) if layer in past else keys_and_values
     return past[layer]

@@ -101,8 +101,7 @@ class _Vision:
             self.out = weights.linear(f"{at}.attention.out_proj", exact=True)
             self.mlp = [
                 weights.norm(f"{at}.layernorm", config.get("layer_norm_eps", 1e-6)),
-                weights.linear(f"{at}.mlp.fc1", exact=True),
-                layers.gelu(weights, config.get("hidden_act", "gelu_pytorch_tanh")),
+                weights.linear(f"{at}.mlp.fc1", exact=True, gelu=config.get("hidden_act", "gelu_pytorch_tanh")),
                 weights.linear(f"{at}.mlp.fc2", exact=True),
             ]
 

@@ -80,7 +80,7 @@ class SmolVlm:
             if not past:
                 x[tokens == _PHOTO] = photo
             x = self._decode(x[None], positions, mask, past)
-            scene.memo.setdefault(key, {n: kept[:, :, :, : len(opening)] for n, kept in past.items()})
+            scene.memo.setdefault(key, {n: kept[:, :, : len(opening)] for n, kept in past.items()})
             return self.head(self.norm(x[0, -wanted:]))
 
         ends = [*self._encode("."), special("<end_of_utterance>")]
@@ -103,15 +103,15 @@ class SmolVlm:
 
     def _decode(self, x: Tensor, positions: Tensor, mask: Tensor, past: dict[int, Tensor]) -> Tensor:
         """Llama's blocks over [1, T, D], with rotary positions and grouped keys."""
-        angles = positions[:, None] * self.frequencies
-        cosine, sine = angles.cos().repeat(1, 2), torch.cat([-angles.sin(), angles.sin()], 1)
+        angles = positions[:, None, None] * self.frequencies
+        cosine, sine = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], 2)
         turned = self.heads + self.kv_heads
         for n, block in enumerate(self.blocks):
-            qkv = split_heads(block.qkv(block.norm1(x)), 1, turned + self.kv_heads, torch.float32)[0]
-            both = qkv[:, :turned]
-            both = torch.addcmul(both * cosine, both.roll(len(self.frequencies), -1), sine).to(self.dtype)
-            key, value = remember(past, n, torch.stack([both[:, self.heads :], qkv[:, turned:].to(self.dtype)]))
-            x = block.out(attend(both[:, : self.heads], key, value, mask)).add_(x)
+            qkv = split_heads(block.qkv(block.norm1(x)), 1, turned + self.kv_heads)[0]
+            both = qkv[:, :, :turned]
+            torch.addcmul(both * cosine, both.roll(len(self.frequencies), -1), sine, out=both)
+            key, value = remember(past, n, qkv[:, :, self.heads :].unflatten(2, (2, -1)).movedim(2, 0))
+            x = block.out(attend(qkv[:, :, : self.heads], key, value, self.dtype, mask), x)
             gate, up = block.up(block.norm2(x)).chunk(2, -1)
-            x = block.down(F.silu(gate).mul_(up)).add_(x)
+            x = block.down(F.silu(gate).mul_(up), x)
         return x

@@ -1,9 +1,11 @@
 """A checkpoint's weights as linear maps and norms, in the number format that the processor runs fastest."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Self
+from pathlib import Path
+from typing import Protocol, Self
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -19,7 +21,12 @@ from knowsight.pretrained.hub import Checkpoint
 Layer = Callable[[Tensor], Tensor]
 """Takes and returns float32 [..., width]."""
 
-_CONVERSION_VERSION = 1
+_CONVERSION_VERSION = 2
+
+
+class Linear(Protocol):
+    def __call__(self, x: Tensor, residual: Tensor | None = None, /) -> Tensor:
+        """A `Layer` that can add its output to a residual."""
 
 
 class Weights:
@@ -36,11 +43,11 @@ class Weights:
         except SafetensorError as error:
             raise ModelError(f"{self._path} is damaged: delete it, and it is downloaded again") from error
         self._names = set(self._source.keys())
-        self._cache = cache_dir("weights") / f"{checkpoint.key}-{part}-int8-v{_CONVERSION_VERSION}.safetensors"
+        self._stem = f"{checkpoint.key}-{part}"
         self._converted: dict[str, Tensor] = {}
         if self.precision == "int8":
             with suppress(OSError, SafetensorError):
-                self._converted = load_file(self._cache)
+                self._converted = load_file(self._cache_file())
         self._cached = len(self._converted)
         # Freeing one large block raises glibc's threshold for returning memory to the system. Below it, every
         # layer's activations would be unmapped and faulted in again, which takes longer than the products.
@@ -51,8 +58,10 @@ class Weights:
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         if error is None and len(self._converted) > self._cached:
-            with suppress(OSError, SafetensorError), atomic(self._cache) as draft:  # a full disk only costs time
-                save_file(self._converted, draft)
+            with suppress(OSError, SafetensorError), atomic(self._cache_file()) as draft:  # a full disk only costs time
+                _save_aligned(self._converted, draft)
+                for version in range(1, _CONVERSION_VERSION):
+                    self._cache_file(version).unlink(missing_ok=True)
 
     def __contains__(self, name: str) -> bool:
         return name in self._names
@@ -72,33 +81,57 @@ class Weights:
         bias = self.tensor(f"{name}.bias")
         return partial(F.layer_norm, normalized_shape=weight.shape, weight=weight, bias=bias, eps=eps)
 
-    def linear(self, *names: str, exact: bool = False) -> Layer:
-        """The named linear maps of one input, with their outputs side by side. `exact` keeps them out of int8."""
+    def linear(self, *names: str, exact: bool = False, gelu: str = "", gain: Tensor | None = None) -> Linear:
+        """The named linear maps of one input, with their outputs side by side. `exact` keeps them out of int8.
+
+        `gain` multiplies the outputs. `gelu` is a configuration's name for the GELU that follows, if one does.
+        """
         bias = None
         if f"{names[0]}.bias" in self:
-            bias = torch.cat([self.tensor(f"{name}.bias") for name in names])
-        inputs = torch.Size(self._source.get_slice(f"{names[0]}.weight").get_shape()[1:]).numel()
+            bias = torch.cat([self.tensor(f"{name}.bias") for name in names]) * (1 if gain is None else gain)
+        shapes = [self._source.get_slice(f"{name}.weight").get_shape() for name in names]
         if self.precision == "int8" and not exact:
             from knowsight.ops import int8
 
-            if inputs % int8.BLOCK == 0:
-                key, scale_key = names[0], f"{names[0]}.scale"
-                if key not in self._converted:
-                    self._converted[key], self._converted[scale_key] = int8.convert(self._matrix(names))
-                scale = self._converted[scale_key]
-                offset = torch.zeros_like(scale) if bias is None else bias
-                return partial(int8.linear, self._converted[key], scale.numpy(), offset.numpy())
-        return _dense(self._matrix(names).to(self.device, self.fast), bias)
+            if math.prod(shapes[0][1:]) % int8.BLOCK == 0:
+                panels, columns = names[0], f"{names[0]}.columns"
+                if panels not in self._converted:
+                    self._converted[panels], self._converted[columns] = int8.convert(self._matrix(names, gain))
+                outputs = sum(shape[0] for shape in shapes)
+                return int8.Linear(self._converted[panels], self._converted[columns], outputs, bias, bool(gelu))
+        return _dense(self._matrix(names, gain).to(self.device, self.fast), bias, gelu)
 
-    def _matrix(self, names: tuple[str, ...]) -> Tensor:
+    def _cache_file(self, version: int = _CONVERSION_VERSION) -> Path:
+        return cache_dir("weights") / f"{self._stem}-int8-v{version}.safetensors"
+
+    def _matrix(self, names: tuple[str, ...], gain: Tensor | None) -> Tensor:
         """Read through a mapping of its own, so that the pages are given back once the matrix is converted."""
         with safe_open(self._path, "pt") as source:
-            return torch.cat([source.get_tensor(f"{name}.weight").flatten(1) for name in names])
+            matrix = torch.cat([source.get_tensor(f"{name}.weight").flatten(1) for name in names])
+        return matrix if gain is None else matrix * gain.cpu()[:, None]
 
 
-def _dense(weight: Tensor, bias: Tensor | None) -> Layer:
+def _save_aligned(tensors: dict[str, Tensor], path: Path) -> None:
+    """Pad the header to whole cache lines, as weights that straddle them are multiplied an eighth slower."""
+    save_file(tensors, path, {"padding": ""})
+    with path.open("rb") as file:
+        start = 8 + int.from_bytes(file.read(8), "little")
+    save_file(tensors, path, {"padding": " " * (-start % 64)})
+
+
+def _dense(weight: Tensor, bias: Tensor | None, gelu: str) -> Linear:
     bias = None if bias is None else bias.to(weight.dtype)
-    if weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-        # oneDNN runs at full width on every x86 processor; the default float32 product does not on AMD's.
-        return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(weight.dtype), weight, bias, "none", [], "").float()
-    return lambda x: F.linear(x.to(weight.dtype), weight, bias).float()
+    # oneDNN runs at full width on every x86 processor; the default float32 product does not on AMD's.
+    one_dnn = weight.is_cpu and devices.has_avx()
+
+    def linear(x: Tensor, residual: Tensor | None = None) -> Tensor:
+        x = x.to(weight.dtype)
+        y = (
+            torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+            if one_dnn
+            else F.linear(x, weight, bias)
+        )
+        y = F.gelu(y.float(), approximate="none" if gelu == "gelu" else "tanh") if gelu else y.float()
+        return y if residual is None else y.add_(residual)
+
+    return linear

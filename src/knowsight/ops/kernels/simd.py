@@ -91,6 +91,9 @@ prefetch = _instruction(types.none, _prefetch, *_PLACE)
 splat = _instruction(_vector, _splat, types.float32)
 load_splat = _instruction(_vector, lambda b, data, at: _splat(b, b.load(b.gep(data, [at]))), *_PLACE)
 total = _instruction(types.float32, _total, _vector)
+largest = _instruction(
+    types.float32, lambda b, x: _call(b, "vector.reduce.fmax", ir.FloatType(), x, flags=("nnan",)), _vector
+)
 maximum = _instruction(_vector, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y), _vector, _vector)
 if_positive = _instruction(_vector, _if_positive, _vector, _vector, _vector)
 _round = _instruction(_vector, lambda b, x: _call(b, "rint", _FLOATS, x), _vector)
@@ -99,10 +102,17 @@ from_integers = _instruction(_vector, lambda b, x: b.sitofp(b.bitcast(x, _INTEGE
 
 
 def _store_bytes(builder: Any, data: Any, offset: Any, value: Any) -> None:
-    """Round to int8. The values must lie in its range."""
+    """Round to bytes. The values must lie from 0 to 255."""
     kind = ir.VectorType(ir.IntType(8), LANES)
     small = builder.trunc(builder.fptosi(_call(builder, "rint", _FLOATS, value), _INTEGERS), kind)
     builder.store(small, builder.bitcast(builder.gep(data, [offset]), kind.as_pointer()), align=1)
+
+
+def _pair(builder: Any, low: Any, high: Any) -> Any:
+    """Two vectors rounded to bfloat16, each lane holding one value of each."""
+    half, upper = _INTEGERS([0x8000] * LANES), _INTEGERS([-0x10000] * LANES)
+    low, high = (builder.add(builder.bitcast(value, _INTEGERS), half) for value in (low, high))
+    return builder.bitcast(builder.or_(builder.lshr(low, _INTEGERS([16] * LANES)), builder.and_(high, upper)), _FLOATS)
 
 
 def _swap(distance: int) -> Any:
@@ -112,6 +122,7 @@ def _swap(distance: int) -> Any:
 
 
 store_bytes = _instruction(types.none, _store_bytes, *_PLACE, _vector)
+pair = _instruction(_vector, _pair, _vector, _vector)
 swap_1, swap_2, swap_4, swap_8 = map(_swap, (1, 2, 4, 8))
 
 
@@ -124,6 +135,7 @@ def _arithmetic(name: str, *operators: Callable[..., Any]) -> None:
 _arithmetic("fadd", operator.add, operator.iadd)
 _arithmetic("fsub", operator.sub)
 _arithmetic("fmul", operator.mul)
+_arithmetic("fdiv", operator.truediv)
 
 
 @kernel
@@ -136,7 +148,7 @@ def aligned_zeros(rows: int, columns: int) -> np.ndarray:
 
 @kernel
 def exp(x: Any) -> Any:
-    """e^x for x <= 0, to float32's precision: 2^n e^r with |r| <= ln(2) / 2, and a Taylor series for e^r."""
+    """e^x for x <= 80, to float32's precision: 2^n e^r with |r| <= ln(2) / 2, and a Taylor series for e^r."""
     x = maximum(splat(-80.0), x)
     n = _round(x * splat(1.4426950408889634))
     r = x - n * splat(0.693359375) + n * splat(2.1219444005469057e-4)
