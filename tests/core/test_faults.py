@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import tiny
 import torch
+from safetensors.torch import load_file
 
-from knowsight import KnowsightError
+from knowsight import Knowsight, KnowsightError
 from knowsight.knowledge.graph import Graph
 from knowsight.perception.store import FeatureStore
 
@@ -78,6 +79,40 @@ def test_predict_killed_loses_no_finished_row(toy_model, example_photos, tmp_pat
     tiny.run(*command)
     assert len(asked) == 2
     assert [json.loads(line)["id"] for line in (tmp_path / "out").read_text().splitlines()] == list(range(6))
+
+
+def test_train_killed_three_times_equals_an_unbroken_run(world, tmp_path):
+    rows = (
+        {"image": f"{e.labels[0]}.jpg", "question": e.question, "answers": e.answers, "labels": e.labels}
+        for e in world.train
+    )
+    (tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    world.knowledge.graphs[0].save(tmp_path / "graph")
+    settings = [f"--set={key}={value}" for key, value in world.settings(epochs=3, fusion_epochs=2).items()]
+    command = [
+        "train",
+        "labels",
+        "--dataset",
+        "own",
+        "--data",
+        tmp_path,
+        "--facts",
+        tmp_path / "graph",
+        "--no-embedded",
+    ]
+    broken = [*command, *settings, "--out", tmp_path / "broken"]
+    for function, call in (
+        ("knowsight.models.branches.text.TextBranch.loss", 25),  # within the second epoch
+        ("knowsight.models.folder.save_file", 2),  # as a checkpoint is being written
+        ("knowsight.models.folder.digest", 1),  # between the model's weights and its manifest
+    ):
+        killed_at(function, call, *broken)
+        with pytest.raises(KnowsightError, match="no finished model"):
+            Knowsight.load(tmp_path / "broken")
+    tiny.run(*broken)
+    tiny.run(*command, *settings, "--out", tmp_path / "whole")
+    resumed, unbroken = (load_file(tmp_path / name / "weights.safetensors") for name in ("broken", "whole"))
+    torch.testing.assert_close(resumed, unbroken, atol=1e-5, rtol=0)
 
 
 def test_extract_killed_carries_on_in_two_processes(example_photos, tmp_path, empty_cache):

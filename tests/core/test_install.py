@@ -1,46 +1,28 @@
 """The package works once installed, outside the checkout and without the extras."""
 
 import json
-import re
 import subprocess
 import sys
-import sysconfig
-from importlib import metadata
+import tempfile
 from pathlib import Path
 
 import pytest
-from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
 
 
-def core_distributions():
-    """What a plain install brings: knowsight's requirements, and theirs."""
-    found, waiting = {}, [Requirement("knowsight")]
-    while waiting:
-        wanted = waiting.pop()
-        distribution = metadata.distribution(wanted.name)
-        key = (re.sub(r"[-_.]+", "-", wanted.name).lower(), *sorted(wanted.extras))
-        if key not in found:
-            found[key] = distribution
-            for requirement in map(Requirement, distribution.requires or ()):
-                marker = requirement.marker
-                if not marker or any(marker.evaluate({"extra": extra}) for extra in ("", *wanted.extras)):
-                    waiting.append(requirement)
-    return [distribution for key, distribution in found.items() if key[0] != "knowsight"]
+@pytest.fixture
+def environment():
+    """A fresh one. It is removed at once, as PyTorch takes gigabytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        yield Path(folder)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="uses symbolic links")
+@pytest.mark.skipif(sys.platform == "win32", reason="uses the POSIX layout of an environment")
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_a_plain_install_answers(source, tmp_path, example_photos):
-    """The environment is fresh; its dependencies are links to the ones here, which saves gigabytes of PyTorch."""
-    pip, environment = [sys.executable, "-m", "pip", "--quiet"], tmp_path / "environment"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
-    packages = Path(sysconfig.get_path("purelib", vars={"base": environment}))
-    for distribution in core_distributions():
-        for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
-            if not (packages / top).exists():
-                (packages / top).symlink_to(distribution.locate_file(top))
+def test_a_plain_install_answers(source, environment, tmp_path, example_photos):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
     if source == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
         [target] = tmp_path.glob("*.whl")
@@ -48,7 +30,7 @@ def test_a_plain_install_answers(source, tmp_path, example_photos):
         target = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("not a git checkout")
-    subprocess.run([*pip, "--python", environment, "install", "--no-deps", target], check=True)
+    subprocess.run([*pip, "--python", environment, "install", "--no-compile", target], check=True)
 
     def knowsight(*arguments):
         return subprocess.run([environment / "bin/knowsight", *arguments], capture_output=True, text=True, cwd=tmp_path)
@@ -58,4 +40,6 @@ def test_a_plain_install_answers(source, tmp_path, example_photos):
     assert asked.returncode == 0, asked.stderr
     assert json.loads(asked.stdout)["answer"] == "kitten"
     assert "kitten" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    trained = knowsight("train", "labels", "--dataset", "own", "--data", ".", "--out", "model")
+    assert "'train' extra" in trained.stderr
     assert "'serve' extra" in knowsight("serve").stderr
