@@ -9,10 +9,11 @@ import json
 from pathlib import Path
 
 import numpy as np
-from common import data_folder, interval
+from common import data_folder
 from PIL import Image
 
 from knowsight import Knowsight
+from knowsight.evaluation.bootstrap import interval
 from knowsight.evaluation.calibration import calibration, plot_coverage
 from knowsight.evaluation.predictions import Prediction
 from knowsight.evaluation.score import Benchmark

@@ -12,11 +12,12 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from common import data_folder, interval
+from common import data_folder
 
 from knowsight import Knowsight
 from knowsight.datasets.catalog import training_examples
 from knowsight.evaluation import gates
+from knowsight.evaluation.bootstrap import interval
 from knowsight.evaluation.predictions import Prediction
 from knowsight.evaluation.score import Benchmark
 from knowsight.knowledge.view import Knowledge

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from knowsight.errors import KnowsightError
+
 ModelName = Annotated[
     str, Option("--model", metavar="NAME_OR_DIR", help="default, fast, labels, or a folder from `train`.")
 ]
@@ -19,3 +21,10 @@ FactsOnly = Annotated[bool, Option("--facts-only", help="Decline whatever your o
 Data = Annotated[Path, Option("--data", metavar="DIR", help="The data set's folder, or the folder that holds it.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
+
+
+def setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise KnowsightError(f"--set takes KEY=VALUE, not {text!r}")
+    return key.strip(), value.strip()

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from knowsight.app import options
-from knowsight.app.train import _setting
 from knowsight.errors import require_extra
 
 
@@ -35,7 +34,9 @@ def reproduce(
     from knowsight.evaluation import thesis
     from knowsight.knowledge.load import load_knowledge
 
-    plan = thesis.Plan(table, track, seeds, *(dict(map(_setting, given or ())) for given in (settings, photo_settings)))
+    plan = thesis.Plan(
+        table, track, seeds, *(dict(map(options.setting, given or ())) for given in (settings, photo_settings))
+    )
     results = thesis.reproduce(plan, data, out, load_knowledge(facts or (), embedded))
     if distributed.rank() == 0:
         print(json.dumps(results) if as_json else thesis.describe(results))

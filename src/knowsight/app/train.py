@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from knowsight.app import options
-from knowsight.errors import KnowsightError, require_extra
+from knowsight.errors import require_extra
 
 
 def train(
@@ -32,7 +32,7 @@ def train(
     from knowsight.training import trainer
 
     stored = trainer.train(
-        recipe(preset, dict(map(_setting, settings or ()))),
+        recipe(preset, dict(map(options.setting, settings or ()))),
         training_examples(dataset, data),
         out,
         knowledge=load_knowledge(facts or (), embedded),
@@ -55,10 +55,3 @@ def presets(
         return
     for preset, make in known.presets().items():
         print(f"{preset:<22} {(make.__doc__ or '').strip().splitlines()[0]}")
-
-
-def _setting(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise KnowsightError(f"--set takes KEY=VALUE, not {text!r}")
-    return key.strip(), value.strip()

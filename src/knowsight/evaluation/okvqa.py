@@ -4,6 +4,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 
 from knowsight.datasets import okvqa
 from knowsight.datasets.example import Example
@@ -17,9 +18,9 @@ class Stems:
 
     def __init__(self, examples: Iterable[Example]) -> None:
         votes: dict[str, Counter[str]] = defaultdict(Counter)
-        for example in examples:
-            for natural, stemmed in zip(example.answers, stemmed_answers(example), strict=True):
-                votes[normalise(natural)][stemmed] += 1
+        pairs = (zip(example.answers, stemmed_answers(example), strict=True) for example in examples)
+        for (natural, stemmed), count in Counter(chain.from_iterable(pairs)).items():
+            votes[normalise(natural)][stemmed] += count
         word_votes: dict[str, Counter[str]] = defaultdict(Counter)
         for natural, forms in votes.items():
             for stemmed, count in forms.items():

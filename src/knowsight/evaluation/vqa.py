@@ -9,7 +9,7 @@ from knowsight.datasets.example import Example
 from knowsight.evaluation.predictions import Prediction
 from knowsight.evaluation.scorer import Scorer
 
-_MARKS = ';/[]"{}()=+\\_-><@`,?!'
+_MARKS = frozenset(';/[]"{}()=+\\_-><@`,?!')
 _THOUSANDS = re.compile(r"\d,\d")
 _PERIOD = re.compile(r"\.(?!\d)")
 NUMBERS = {word: str(n) for n, word in enumerate("zero one two three four five six seven eight nine ten".split())}
@@ -30,8 +30,8 @@ _APOSTROPHES = {
 def normalise(answer: str) -> str:
     """Lower case, without punctuation or articles, with digits for small numbers and apostrophes put back."""
     answer = _trimmed(answer)
-    thousands = _THOUSANDS.search(answer)
-    marks = {ord(mark): "" if thousands or f"{mark} " in answer or f" {mark}" in answer else " " for mark in _MARKS}
+    thousands, present = _THOUSANDS.search(answer), _MARKS.intersection(answer)
+    marks = {ord(mark): "" if thousands or f"{mark} " in answer or f" {mark}" in answer else " " for mark in present}
     words = (_WORDS.get(word, word) for word in _PERIOD.sub("", answer.translate(marks)).lower().split())
     return " ".join(_APOSTROPHES.get(word, word) for word in words if word)
 
