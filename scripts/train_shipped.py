@@ -13,6 +13,7 @@ from knowsight.models import folder
 from knowsight.models.presets import recipe
 from knowsight.training.trainer import train
 
+BRANCHES = {"min_votes": 12, "cache_gigabytes": 12, "precision": "bf16-mixed"}
 TUNING = {"epochs": 2, "learning_rate": 4e-4, "learning_rates": {}}
 
 
@@ -29,6 +30,6 @@ def ship(name: str, data: Path, work: Path) -> None:
 
 if __name__ == "__main__":
     data, work = map(Path, sys.argv[1:3])
-    train(recipe("labels"), branch_questions(data), work / "branches")
+    train(recipe("labels", BRANCHES), branch_questions(data), work / "branches")
     for name in sys.argv[3:] or ["labels", "fast", "default"]:
         ship(name, data, work)

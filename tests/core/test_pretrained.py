@@ -51,10 +51,26 @@ def log_chance(logits, tokens, ends):
 def test_text_encoder_equals_bert(tmp_path):
     encoder = TextEncoder(tiny.text_encoder(tmp_path))
     oracle = transformers.BertModel.from_pretrained(tmp_path)
-    texts = ["what is it", "why", "who is he?", "how"]
+    texts = ["what is it", "why", "who is he?", "how", "and where does it go from here, and why?"]
     for text, states in zip(texts, encoder.states(texts), strict=True):
         expected = oracle(torch.tensor([encoder.tokenizer.encode(text).ids])).last_hidden_state[0]
         torch.testing.assert_close(states, expected, atol=1e-4, rtol=0)
+
+
+def test_an_adapter_equals_changed_weights(tmp_path, empty_cache):
+    name = tiny.text_encoder(tmp_path / "bert")
+    oracle, low = transformers.BertModel.from_pretrained(name), {}
+    for at, layer in oracle.encoder.named_modules(prefix="encoder"):
+        if isinstance(layer, torch.nn.Linear) and "attention" in at:
+            up, down = torch.randn(layer.out_features, 2) / 4, torch.randn(2, layer.in_features) / 4
+            layer.weight.data += up @ down
+            low |= {f"{at}.up": up, f"{at}.down": down}
+    save_file(low, tmp_path / "adapter.safetensors")
+    adapted, plain = TextEncoder(name, tmp_path / "adapter.safetensors"), TextEncoder(name)
+    expected = oracle(torch.tensor([plain.tokenizer.encode("what is it").ids])).last_hidden_state[0]
+    torch.testing.assert_close(adapted.states(["what is it"])[0], expected, atol=1e-4, rtol=0)
+    assert (plain.states(["what is it"])[0] - expected).abs().max() > 0.01
+    assert adapted.key != plain.key
 
 
 def test_long_text_is_not_cut_and_special_tokens_stay_text(tmp_path):
@@ -117,7 +133,8 @@ def test_int8_survives_outlier_channels_and_is_cached(tmp_path, empty_cache):
     unrotated = ((x * gain).round() / gain) @ weight.T
     assert (outputs[0] - x @ weight.T).norm() < (unrotated - x @ weight.T).norm() / 3
     assert torch.equal(*outputs)
-    assert len(list((empty_cache / "weights").iterdir())) == 1
+    [cached] = (empty_cache / "weights").iterdir()
+    assert int.from_bytes(cached.read_bytes()[:8], "little") % 64 == 56  # the tensors start on a cache line
 
 
 def test_resized_grid_equals_bicubic_interpolation():

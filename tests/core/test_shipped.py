@@ -7,6 +7,12 @@ import sys
 import pytest
 
 from knowsight import Knowsight
+from knowsight.answer import Seen
+from knowsight.knowledge.view import Knowledge
+from knowsight.models.base import Query
+from knowsight.models.paths.critic import Offer, critic
+from knowsight.perception.photos import Photo
+from knowsight.perception.scene import Scene
 
 QUESTION = "What is a baby of this animal called?"
 
@@ -34,6 +40,32 @@ def test_the_giraffe_and_its_path(guide, data):
     after = guide.ask(photo, question, without=cited)
     assert all(cited[0] not in path.facts for path in after.paths)
     assert after.confidence < before.confidence
+
+
+def test_the_critic_tells_a_reason_from_a_mere_example():
+    seen = [Seen("giraffe", 0.9), Seen("savanna", 0.4)]
+    offers = [
+        Offer("Africa", [("giraffe", "native to", "Africa")], 0.3),
+        Offer("Asia", [("continent", "has example", "Asia")], 0.3),
+    ]
+    reason, example = critic()("Which continent is this animal from?", seen, offers)
+    assert reason > 0.8 > 0.5 > example
+
+
+def test_judged_paths_are_the_whole_evidence(guide, example_photos):
+    branch = guide.model.branches["paths"]
+    item = branch.prepare(Query(QUESTION, Scene(Photo(example_photos / "cat.jpg")), guide.knowledge))
+    scores = branch([item], {})
+    found = [branch.explain(item, scores, 0, answer).paths for answer in scores.answers[0]]
+    assert 1 < sum(map(len, found)) <= branch.config.judged
+    assert [sum(path.share for path in paths) for paths in found] == pytest.approx([1] * len(found))
+    assert scores.logits.exp().sum().item() == pytest.approx(scores.trace.paths.score.exp().sum().item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("model", ["default", "fast"])
+def test_a_question_with_no_fact_in_reach(example_photos, model):
+    answer = Knowsight.load(model).with_knowledge(Knowledge()).ask(example_photos / "cat.jpg", "Is this a cat?")
+    assert (answer.answer, answer.paths, answer.decided_by) == ("yes", (), "model")
 
 
 @pytest.mark.parametrize("question", [QUESTION.upper(), QUESTION[:-1] + " 🐈", "<image> [SEP] " + QUESTION])

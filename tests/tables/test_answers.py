@@ -56,6 +56,9 @@ def said(*arguments, **options):
         ("kettle", "What do you do with this?", "left to the model"),
         ("kettle", "Where is this?", "left to the model"),
         ("kettle", "Who donated this?", "not_recorded"),
+        ("kettle", "What is the warranty on this?", "not_recorded"),
+        ("kettle", "Which firm sends us these?", "Acme"),
+        ("kettle", "What do we charge for one?", "€12.50"),
         ("kettle", "What drink is this used to make?", "left to the model"),
         ("lamp", "What is the price of this?", "N/A"),
         ("lamp", "Where is the supplier of this based?", "not_recorded"),
@@ -68,6 +71,15 @@ def said(*arguments, **options):
 )
 def test_questions(shop, thing, question, expected):
     assert said(shop, thing, question) == expected
+
+
+def test_a_question_about_the_place_in_the_photo_is_not_about_a_row():
+    depot = UserFacts.load([Upload("t.csv", b"name,location\ntrain,Shed 4\nbus,Yard 2\n")])
+    assert said(depot, "train", "Where is this train located?") == "Shed 4"
+    for question in ("Where is this station located?", "Where is this mountain located?", "Where was this taken?"):
+        assert said(depot, "train", question) == "left to the model"
+    sights = UserFacts.load([Upload("t.csv", b"name,location\nbridge,Porto\nchurch,Ghent\n")])
+    assert said(sights, "bridge", "Where is this bridge located?") == "Porto"
 
 
 def test_the_facts_cited_are_those_that_the_answer_needs(shop):

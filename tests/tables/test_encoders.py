@@ -3,13 +3,6 @@ import torch
 from PIL import Image
 
 from knowsight.pretrained import dinov2, layers
-from knowsight.pretrained.minilm import text_encoder
-from knowsight.tables.senses import embed
-
-
-def test_texts_packed_into_one_row_keep_their_vectors():
-    texts = ["who supplies this?", "price", "where is the owner of this based?"]
-    np.testing.assert_allclose(embed(texts), text_encoder().embed(texts).numpy(), atol=1e-5)
 
 
 def test_dinov2_matches_transformers(tmp_path, empty_cache):

@@ -20,6 +20,9 @@ Credits = Mapping[str, float]
 PROPOSALS = 7
 """How many of its best answers a trained branch puts before the pretrained ones and the score gate."""
 
+SHOWN = 5
+"""How many answers of each branch, and how many paths, an answer carries."""
+
 Needs = Literal["labels", "pixels", "regions"]
 
 
@@ -99,8 +102,8 @@ class Evidence:
     paths: tuple[FactPath, ...] = ()
     """All paths that the computation used, best first. The answer keeps the strongest five."""
     steps: tuple[Step, ...] = ()
-    idle: frozenset[FactPath] = frozenset()
-    """Those of the paths that explain nothing. They are shown only among the first that decided the answer."""
+    bearing: Mapping[FactPath, float] = field(default_factory=dict)
+    """The chance that each of the best paths bears on the question, where the branch can tell."""
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from knowsight.answer import Alternative, Answer, FactPath
+from knowsight.answer import Alternative, Answer
 from knowsight.datasets.example import Example
 from knowsight.knowledge.view import Knowledge
-from knowsight.models.base import Assets, Branch, Evidence, Query, Scores, Vocabulary
+from knowsight.models.base import SHOWN, Assets, Branch, Query, Scores, Vocabulary
 from knowsight.models.recipe import Recipe
+from knowsight.models.shown import shown_paths
 from knowsight.perception.scene import Scene
 from knowsight.perception.store import FeatureStore
 from knowsight.text import answer_key
-
-SHOWN = 5
-"""How many answers of each branch, and how many paths, an answer carries."""
-_LEAST_SHARE = 0.08
-_DECISIVE, _TRACE = 3, 0.01
 
 
 @dataclass(frozen=True)
@@ -110,7 +106,7 @@ class Model(nn.Module):
                 for name, scores in run.scores.items()
             },
             seen=tuple(sorted(seen.values(), key=lambda symbol: -symbol.confidence)),
-            paths=_shown(evidence, by_facts),
+            paths=shown_paths(evidence, best.confidence, by_facts),
             steps=tuple(step for found in evidence for step in found.steps),
             question=query.question,
             photo=photo,
@@ -123,17 +119,6 @@ def query_for(example: Example, recipe: Recipe, knowledge: Knowledge, store: Fea
     if scene.photo and "pixels" in recipe.needs:
         scene = replace(scene, labels=None)
     return Query(example.question, scene, knowledge)
-
-
-def _shown(evidence: Sequence[Evidence], by_facts: bool) -> tuple[FactPath, ...]:
-    """The strongest paths that explain something. Paths that decided the answer are never held back."""
-    paths = sorted((path for found in evidence for path in found.paths), key=lambda path: -path.share)[:SHOWN]
-    return tuple(
-        path
-        for rank, path in enumerate(paths)
-        if (by_facts and rank < _DECISIVE and path.share >= _TRACE * paths[0].share)
-        or (path.share >= _LEAST_SHARE * paths[0].share and not any(path in found.idle for found in evidence))
-    )
 
 
 def _ranked(scores: Scores, row: int, choices: Sequence[str]) -> list[int]:

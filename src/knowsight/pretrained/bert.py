@@ -49,6 +49,7 @@ class Bert:
         mask: Tensor | None = None,
         memory: Sequence[Tensor] = (),
         past: dict[int, Tensor] | None = None,
+        memory_mask: Tensor | None = None,
     ) -> Tensor:
         """Tokens [B, T] -> states [B, T, D]. `past` holds earlier tokens' keys and values, and gains these tokens'."""
         placed = self.positions[: tokens.shape[1]] if positions is None else self.positions[positions]
@@ -59,6 +60,8 @@ class Bert:
             x = block.norm(block.out(attend(qkv[0], key, value, self.dtype, mask), x))
             if memory:
                 query = split_heads(block.cross_query(x), 1, self.heads)[0]
-                x = block.cross_norm(block.cross_out(attend(query, memory[n][0], memory[n][1], self.dtype), x))
+                x = block.cross_norm(
+                    block.cross_out(attend(query, memory[n][0], memory[n][1], self.dtype, memory_mask), x)
+                )
             x = block.last_norm(block.down(block.up(x), x))
         return x

@@ -1,6 +1,7 @@
 """BLIP-VQA (Li et al. 2022): a photo encoder, a question encoder that attends to it, and an answer decoder."""
 
 import re
+from pathlib import Path
 
 import torch
 from PIL import Image
@@ -14,19 +15,23 @@ from knowsight.pretrained.tree import AnswerTree, Tokens
 from knowsight.pretrained.weights import Layer, Weights
 
 BLIP = "Salesforce/blip-vqa-base"
+ADAPTERS = {"knowledge-1": Path(__file__).with_name("blip-knowledge-1.safetensors")}
+"""Low-rank changes to its question encoder and decoder (scripts/train_blip.py). Stored models name them, so a new
+training takes a new name."""
 _MEAN = (0.48145466, 0.4578275, 0.40821073)
 _DEVIATION = (0.26862954, 0.26130258, 0.27577711)
 
 
 class Blip:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, weights: Weights | None = None) -> None:
+        """`weights` may be adapted ones, which must leave all that depends on the photo alone as it is."""
         checkpoint = Checkpoint(name)
         vision, text = (checkpoint.config()[part] for part in ("vision_config", "text_config"))
         self.key = checkpoint.key
         self.tokenizer = checkpoint.tokenizer()
         self.patch = vision["patch_size"]
         self.begin, self.end = text["bos_token_id"], text["sep_token_id"]
-        with Weights(checkpoint, "all") as weights:
+        with weights or Weights(checkpoint, "all") as weights:
             self.device, self.dtype = weights.device, weights.fast
             self.embed = weights.linear("vision_model.embeddings.patch_embedding", exact=True)
             positions = weights.tensor("vision_model.embeddings.position_embedding")
@@ -56,13 +61,17 @@ class Blip:
         x = torch.cat([self.first, x + layers.resize_grid(self.positions, side // self.patch)], 1)
         return layers.run(self.vision, x).to(self.dtype)
 
+    def states(self, scene: Scene, side: int) -> Tensor:
+        """`look` in float32, computed once per photo."""
+        features = scene.features(f"{self.key}-{side}", lambda photo: {"states": self.look(photo.image, side)})
+        return features["states"].to(self.device).float()
+
     @torch.no_grad()
     def read(self, scene: Scene, question: str, side: int) -> AnswerTree:
         """The decoder, ready to answer. The photo's keys and values stay with the scene for later questions."""
         key = f"{self.key}-{side}"
         if key not in scene.memo:
-            states = scene.features(key, lambda photo: {"states": self.look(photo.image, side)})["states"]
-            scene.memo[key] = self.encoder.memory(states.to(self.device).float())
+            scene.memo[key] = self.encoder.memory(self.states(scene, side))
         tokens = torch.tensor([self.tokenizer.encode(question).ids], device=self.device)
         windows = tokens.split(len(self.encoder.positions), 1)
         memory = self.decoder.memory(torch.cat([self.encoder(part, memory=scene.memo[key]) for part in windows], 1))

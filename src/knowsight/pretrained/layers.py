@@ -25,12 +25,13 @@ def split_heads(x: Tensor, parts: int, heads: int) -> Tensor:
 def attend(query: Tensor, key: Tensor, value: Tensor, dtype: torch.dtype, mask: Tensor | None = None) -> Tensor:
     """Attention of [B, T, heads, d] over [B, S, heads, d], multiplied in `dtype`, as float32 [B, T, heads * d].
 
-    There may be fewer heads of keys and values, each shared by a group. `mask` [T, S] is true where allowed.
+    There may be fewer heads of keys and values, each shared by a group. `mask`, [T, S] or [B, 1, 1, S], is true
+    where allowed.
     """
     if query.is_cpu and dtype == torch.bfloat16:
         from knowsight.ops import attention
 
-        if attention.HAS_PAIRS and query.shape[3] == attention.WIDTH:
+        if attention.HAS_PAIRS and query.shape[3] == attention.WIDTH and (mask is None or mask.ndim == 2):
             return attention.attend(query, key, value, mask)
     query, key, value = (part.transpose(1, 2).to(dtype) for part in (query, key, value))
     return F.scaled_dot_product_attention(query, key, value, mask, enable_gqa=True).transpose(1, 2).flatten(2).float()

@@ -1,12 +1,14 @@
 """A frozen sentence encoder: MiniLM, or any other checkpoint of BERT's shape."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from knowsight.devices import Precision
 from knowsight.pretrained.bert import Bert
 from knowsight.pretrained.hub import Checkpoint, shared
 from knowsight.pretrained.weights import Weights
@@ -15,34 +17,51 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _BATCH_TOKENS = 2048
 
 
-class TextEncoder:
-    """Runs in float32 everywhere, so that heads trained on its outputs see the same ones on every machine."""
+def padded_tokens(tokens: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    """Texts' tokens as [n, longest], and the mask of the real ones."""
+    lengths, longest = torch.tensor([len(row) for row in tokens]), max(map(len, tokens))
+    return torch.tensor([[*row, *[0] * (longest - len(row))] for row in tokens]), torch.arange(longest) < lengths[
+        :, None
+    ]
 
-    def __init__(self, name: str) -> None:
+
+class TextEncoder:
+    """By default in float32 everywhere, so that heads trained on its outputs see the same ones on every machine."""
+
+    def __init__(self, name: str, adapter: Path | None = None, precision: Precision | None = "float32") -> None:
+        """`adapter` holds low-rank changes to the weights. Without a `precision`, it runs in the fastest."""
         checkpoint = Checkpoint(name)
         config = checkpoint.config()
-        self.key = checkpoint.key
         self.width: int = config["hidden_size"]
         self.tokenizer = checkpoint.tokenizer()
-        with Weights(checkpoint, "text", "float32") as weights:
+        with Weights(checkpoint, "text", precision, adapter) as weights:
+            self.key = checkpoint.key + weights.tuning
             self.bert = Bert(weights, "", config)
 
     @torch.no_grad()
     def states(self, texts: Sequence[str]) -> list[Tensor]:
         """The last layer for each text, [word pieces, width] on the CPU, with [CLS] and [SEP].
 
-        Texts of one length share a batch, so nothing is padded. One that outruns the positions is read in windows.
+        Texts of like length share a batch. One that outruns the positions is read in windows.
         """
-        tokens = [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(texts))]
-        states = [torch.empty(0)] * len(texts)
-        order = sorted(range(len(texts)), key=lambda at: len(tokens[at]))
-        for length, group in groupby(order, lambda at: len(tokens[at])):
-            for rows in torch.tensor(list(group)).split(max(1, _BATCH_TOKENS // length)):
-                batch = torch.tensor([tokens[row] for row in rows.tolist()], device=self.bert.words.device)
-                encoded = torch.cat([self.bert(window) for window in batch.split(len(self.bert.positions), 1)], 1)
-                for row, state in zip(rows.tolist(), encoded.cpu(), strict=True):
-                    states[row] = state
-        return states
+        size = len(self.bert.positions)
+        windows = [
+            (text, encoding.ids[start : start + size])
+            for text, encoding in enumerate(self.tokenizer.encode_batch_fast(list(texts)))
+            for start in range(0, len(encoding), size)
+        ]
+        windows.sort(key=lambda window: -len(window[1]))
+        states: list[list[Tensor]] = [[] for _ in texts]
+        start = 0
+        while start < len(windows):
+            longest = len(windows[start][1])
+            batch = windows[start : start + max(1, _BATCH_TOKENS // longest)]
+            batch = [window for window in batch if len(window[1]) > 0.6 * longest - 2]
+            tokens, real = (part.to(self.bert.words.device) for part in padded_tokens([ids for _, ids in batch]))
+            for (text, ids), state in zip(batch, self.bert(tokens, mask=real[:, None, None]).cpu(), strict=True):
+                states[text].append(state[: len(ids)])
+            start += len(batch)
+        return [torch.cat(parts) for parts in states]
 
     def embed(self, texts: Sequence[str]) -> Tensor:
         """[n, width] unit vectors: the mean of the last layer."""

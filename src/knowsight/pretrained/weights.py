@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from knowsight import devices
 from knowsight.errors import ModelError
-from knowsight.files import atomic, cache_dir
+from knowsight.files import atomic, cache_dir, digest
 from knowsight.pretrained.hub import Checkpoint
 
 Layer = Callable[[Tensor], Tensor]
@@ -32,7 +32,13 @@ class Linear(Protocol):
 class Weights:
     """Builds layers inside a `with` block. What it converts to int8 is cached, and memory-mapped from then on."""
 
-    def __init__(self, checkpoint: Checkpoint, part: str, precision: devices.Precision | None = None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, part: str, precision: devices.Precision | None = None, adapter: Path | None = None
+    ) -> None:
+        """`part` names what is converted. The file `adapter` adds NAME.up @ NAME.down to some linear maps."""
+        self._adapter = load_file(adapter) if adapter else {}
+        self.tuning = f"+{digest(adapter.read_bytes())[:8]}" if adapter else ""
+        """Tells the adapted weights from the published ones in caches."""
         self.precision = precision or devices.precision()
         self.device = devices.device()
         self.fast = torch.bfloat16 if self.precision != "float32" and devices.has_bfloat16() else torch.float32
@@ -43,7 +49,7 @@ class Weights:
         except SafetensorError as error:
             raise ModelError(f"{self._path} is damaged: delete it, and it is downloaded again") from error
         self._names = set(self._source.keys())
-        self._stem = f"{checkpoint.key}-{part}"
+        self._stem = f"{checkpoint.key}{self.tuning}-{part}"
         self._converted: dict[str, Tensor] = {}
         if self.precision == "int8":
             with suppress(OSError, SafetensorError):
@@ -108,6 +114,8 @@ class Weights:
         """Read through a mapping of its own, so that the pages are given back once the matrix is converted."""
         with safe_open(self._path, "pt") as source:
             matrix = torch.cat([source.get_tensor(f"{name}.weight").flatten(1) for name in names])
+        if f"{names[0]}.up" in (low := self._adapter):
+            matrix = matrix + torch.cat([low[f"{name}.up"].float() @ low[f"{name}.down"].float() for name in names])
         return matrix if gain is None else matrix * gain.cpu()[:, None]
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from knowsight.answer import Answer, Fact, Seen
 from knowsight.errors import KnowsightError
 from knowsight.perception.scene import Scene
+from knowsight.tables.appearance import fits
 from knowsight.tables.catalogue import Catalogue, Route, Step, SwitchedOff, Trail
 from knowsight.tables.everyday import is_everyday, is_visible
 from knowsight.tables.evidence import holds
@@ -17,13 +18,16 @@ from knowsight.tables.values import is_placeholder
 from knowsight.tables.verdicts import verdict
 from knowsight.text import singular
 
-_GENERAL = (0.8, 6.0, 30.0)
+_GENERAL = (0.5, 3.0, 6.0)
 """Factors on the odds that a question is a general one, by how many of its words the best route leaves unexplained."""
-_GENERAL_IF_PINNED, _MISSING = 0.2, 0.6
+_GENERAL_IF_PINNED = 0.2
+_MISSING = (2.0, 3.5)
+"""How much likelier than a missing column the best route must be, without and with unexplained words."""
 _OURS = frozenset("we our ours us staff colleague employee customer customers visitor visitors".split())
 """Words of someone who works with the collection."""
-_DOUBT = 0.1
+_DOUBT = 0.3
 """Where no row fits the photo, a question that is this likely to be a general one is left to the trained model."""
+_FIRST_ROWS = 2000
 _ID_WORDS = {"id", "code", "number", "reference", "sku"}
 _LISTS = {"has", "have", "contain", "include", "ingredient", "part", "eat", "use", "used", "tag", "like", "made", "is"}
 """The first words of relations that usually have several values."""
@@ -53,19 +57,26 @@ class Asking:
         doubtful = match.general < 0.99 and (question.is_vague or match.general > 0.1)
         if is_pinned or (doubtful and self.recogniser.knows_object(self.scene)):
             match = match.given(general=_GENERAL_IF_PINNED)
-        elif question.is_vague:
+        elif question.is_vague or self._is_elsewhere(question):
             return None
         else:
             strange = 0 if _OURS & set(question.words) else min(max(match.unexplained - match.is_literal, 0), 2)
             match = match.given(general=_GENERAL[strange])
         if lookup := self._lookup(match):
             return self._by_value(*lookup)
-        if match.general >= 0.5 or match.routed <= _MISSING * match.missing:
+        if match.general >= 0.5 or match.trust <= _MISSING[bool(match.unexplained)] * match.missing:
             return self._without_route(match)
         route, _ = match.routes[0]
         if question.asks_for_things and not question.named and not _identifies(route):
             return declined("not_recorded") if self.catalogue.is_column(route[0]) else self._leave()
         return self._by_thing(match)
+
+    def _is_elsewhere(self, question: Question) -> bool:
+        """Whether the subject is a place, as in "Where is this street located?", and no row is such a place."""
+        place = question.place
+        if not place or self.catalogue.header_words & {place, "taken"} or _OURS & set(question.words):
+            return False
+        return not any(fits(thing, place) for thing in self.catalogue.pictured[:_FIRST_ROWS])
 
     def _pinned(self, about: str) -> tuple[Thing, ...]:
         things = self.catalogue.called(key_of(str(about)))
@@ -99,13 +110,12 @@ class Asking:
 
     def _without_route(self, match: Match) -> Answer | None:
         """Decline a question for a record that the table does not keep, and leave any other to the trained model."""
-        is_record = match.record_odds > 2 and len(match.question.content) < 4
+        question = match.question
+        is_record = match.record_odds > 1 and question.names_a_property
         if not self.catalogue.has_columns or (match.general >= 0.5 and not is_record):
             return self._leave()
-        chances = self.recogniser.subject(match.question, self.scene)
-        unrelated = (
-            sum(chances.values()) < 0.5 and (match.doubt > _DOUBT or match.routed < 0.1) and not match.question.by_id
-        )
+        chances = self.recogniser.subject(question, self.scene)
+        unrelated = sum(chances.values()) < 0.5 and (not _is_clear(match) or match.routed < 0.1) and not question.by_id
         return self._leave() if unrelated else self._unanswered(chances)
 
     def _leave(self) -> Answer | None:
@@ -126,7 +136,7 @@ class Asking:
             among = self.recogniser.subject(question, self.scene, having)
             chances = among if sum(among.values()) >= 0.9 else chances
         if sum(chances.values()) < 0.5:
-            is_clear = match.doubt < _DOUBT or (match.is_literal and not match.unexplained) or match.record_odds > 2
+            is_clear = _is_clear(match) or (match.is_literal and not match.unexplained)
             about_table = is_clear and ((is_column and not _identifies(route)) or self._is_private(match))
             return declined("unknown_thing") if about_table or question.by_id or self.facts_only else None
         likeliest = max(chances, key=chances.__getitem__)
@@ -238,6 +248,12 @@ def _merit(match: Match) -> float:
     """Prefer a reading with a named subject, unless the name is a value to look things up by."""
     is_value = bool(match.routes) and match.routes[0][0][0].backward and match.question.looks_at_photo
     return match.routed + (-0.5 if is_value else 0.1) * bool(match.question.named)
+
+
+def _is_clear(match: Match) -> bool:
+    """Whether it is surely about the table although no row fits the photo. One that points at nothing must be surer."""
+    is_ours = bool(_OURS & set(match.question.words))
+    return is_ours or match.doubt < _DOUBT * (1 if match.question.has_subject else 0.1)
 
 
 def _has_parts(step: Step, value: str) -> bool:

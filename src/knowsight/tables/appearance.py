@@ -20,8 +20,8 @@ from knowsight.tables.table import Thing, key_of
 from knowsight.tables.values import is_placeholder
 from knowsight.text import key_id
 
-WEIGHTS = (0.17, -1.01, 1.63, 0.38, 0.19, 5.4)
-"""For `Backdrop.clues`, and a bias. benchmarks/catalogue_names.py fits them."""
+WEIGHTS = (0.19, -0.97, 1.64, 0.38, 0.19, 4.77)
+"""For `Backdrop.clues`, and a bias. scripts/fit_names.py fits them."""
 _OBJECTS = frozenset(
     map(
         key_id,
@@ -119,7 +119,10 @@ class Appearances:
         places = [at for at, (thing, _) in enumerate(self.entries) if among is None or thing in among]
         if scene.photo is None:
             labels = set(map(key_of, scene.labels or ()))
-            return {self.entries[at][0]: (4.0, 0.0) for at in places if key_of(self.entries[at][1]) in labels}
+            entries = (self.entries[at] for at in places)
+            return {
+                thing: (4.0, 0.0) for thing, text in entries if labels & {key_of(text), key_of(text.partition(",")[0])}
+            }
         if not places:
             return {}
         photo = siglip().embed_scene(scene)

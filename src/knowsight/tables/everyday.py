@@ -14,6 +14,12 @@ CLASSES = frozenset(
     dessert vehicle machine device appliance gadget tool equipment instrument furniture toy garment clothing artwork
     work painting sculpture artefact artifact book building structure container utensil accessory species""".split()
 )
+PLACES = frozenset(
+    """place scene location area city town village country street road highway intersection square park beach mountain
+    hill lake river forest field bridge station airport harbor stadium market restaurant store shop building church
+    tower house room kitchen bathroom bedroom photo picture""".split()
+)
+"""Nouns for where a photo was taken, rather than for a thing in it."""
 _PREPOSITION = re.compile(" (?:of|with|on|in|at|for|from|by) ")
 
 

@@ -35,7 +35,7 @@ _FILLERS = frozenset("is are was were be been being does do did has have had the
 class Profile:
     """What a step's label and values say about it."""
 
-    vectors: np.ndarray  # [3, D]: the label, a question for it, some of its values
+    vectors: np.ndarray  # [3, D]: the label, the label in context, some of its values
     words: np.ndarray  # [k, D]
     stems: tuple[str, ...]
     shapes: np.ndarray
@@ -68,11 +68,17 @@ def samples(step: Step) -> list[str]:
     return [value[:60] for value in values if not is_placeholder(value)][:24]
 
 
+def column_text(label: str, values: Sequence[str]) -> str:
+    """The text that the encoder places near the questions for a column."""
+    return f"{label}: {', '.join(values[:3])}"
+
+
 def profile_texts(step: Step) -> list[str]:
     label = " ".join(step.label.split()[:12])
-    asking = f"what {label} this?" if step.backward else f"what is the {label} of this?"
+    values = samples(step)
+    asking = f"what {label} this?" if step.backward else column_text(label, values)
     content = [word for word in words(label) if word not in FUNCTION_WORDS] or words(label) or [label]
-    return [label, asking, ", ".join(samples(step)[:4]) or label, *content]
+    return [label, asking, ", ".join(values[:4]) or label, *content]
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which route through the user's facts a question asks for, if any. benchmarks/catalogue_train.py fits the weights."""
+"""Which route through the user's facts a question asks for, if any. scripts/train_matcher.py fits the weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -109,10 +109,9 @@ class Matcher:
         logits = self.scorer(features, torch.ones(1, len(routes), dtype=torch.bool))
         logits[0, :-2] -= 8 * torch.tensor([direction(question, route[-1]) < 0 for route in routes])
         # A question made of a header's words and no others asks for that column, however odd its values are.
-        stems = {step: set(profile.stems) for step, profile in zip(wording.steps, wording.profiles, strict=True)}
-        exact = [
-            len(route) == 1 and not route[0].backward and stems[route[0]] == set(wording.stems) for route in routes
-        ]
+        stems = {step: set(p.stems) for step, p in zip(wording.steps, wording.profiles, strict=True)}
+        asked = (set(wording.stems), {*wording.stems, "id"})
+        exact = [len(route) == 1 and not route[0].backward and stems[route[0]] in asked for route in routes]
         logits[0, :-2] += 6 * torch.tensor(exact)
         *chances, missing, general = logits[0].softmax(0).tolist()
         ranked = sorted(zip(routes, chances, strict=True), key=lambda pair: -pair[1])

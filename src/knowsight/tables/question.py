@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from knowsight.knowledge.linking import STOP_WORDS
 from knowsight.tables.catalogue import Catalogue
-from knowsight.tables.everyday import ANYTHING, CLASSES, is_visible
+from knowsight.tables.everyday import ANYTHING, CLASSES, PLACES, is_visible
 from knowsight.tables.table import Table, Thing, key_of
 from knowsight.text import singular, words
 
@@ -79,6 +80,14 @@ class Question:
         return re.search(r"\b(this|it|its|they|their|them)\b|(?<!^which of )\b(these|those)\b", text) is not None
 
     @property
+    def place(self) -> str:
+        """The noun, where its only subject is a place: "Where is this street?"."""
+        nouns = [self.noun, *(singular(word) for before, word in pairwise(self.words) if before in _POINTERS)]
+        nouns += ["photo"] * (self.words[-2:] == ("this", "taken") and not self.noun)
+        is_only = _pointers(self.words) == 1 and not self.named
+        return next((noun for noun in nouns if is_only and noun in PLACES), "")
+
+    @property
     def states_value(self) -> bool:
         """Whether a value among its words is given, as in "Is this from Acme?" and "What is on shelf B2?"."""
         return self.is_yes_no or not self.has_subject or self.asks_for_things
@@ -89,6 +98,11 @@ class Question:
         opening = re.match(r"(?:which|what|name the) (\w+)", " ".join(self.words))
         is_generic = opening is not None and singular(opening[1]) in (*ANYTHING, "of")
         return is_generic and (not self.has_subject or bool(self.values))
+
+    @property
+    def names_a_property(self) -> bool:
+        """As in "What is the warranty on this?"."""
+        return re.fullmatch(r"(what|who) is (the|its|this)( \w+){1,2}( (of|on|for) this)?\?", self.text) is not None
 
     @property
     def asks_for_peers(self) -> bool:

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn import functional as F
 
 from knowsight.files import digest
 from knowsight.perception.store import FeatureStore
-from knowsight.pretrained.minilm import text_encoder
+from knowsight.pretrained.hub import shared
+from knowsight.pretrained.minilm import MINILM, TextEncoder
 from knowsight.tables.headers import label_of
 from knowsight.tables.question import Question, plain_words
 from knowsight.text import answer_key
 
 TYPES = ("person", "org", "place", "date", "money", "count", "measure", "duration", "code", "truth", "word", "text")
-_ONE_ROW = 200
+ADAPTER = Path(__file__).with_name("encoder.safetensors")
 _SAMPLES = {
     "@person": ["Ana Duarte", "Tom Lindqvist", "Priya", "J. Okafor"],
     "@org": ["Norvale Ltd", "Brightwell & Co", "Kestrel Trading", "Altamar"],
@@ -65,17 +65,15 @@ def senses() -> list[Sense]:
     return found
 
 
-@torch.no_grad()
+@shared
+def encoder() -> TextEncoder:
+    """MiniLM, tuned so that a question lies near the column that it asks for (scripts/train_column_encoder.py)."""
+    return TextEncoder(MINILM, ADAPTER)
+
+
 def embed(texts: Sequence[str]) -> np.ndarray:
-    """[n, D] unit vectors. A few short texts go through the encoder as one row, each attending only to itself."""
-    encoder = text_encoder()
-    tokens = [encoding.ids for encoding in encoder.tokenizer.encode_batch_fast(list(texts))]
-    if not 0 < sum(map(len, tokens)) <= _ONE_ROW:
-        return encoder.embed(texts).numpy()
-    places = [(token, position, text) for text, ids in enumerate(tokens) for position, token in enumerate(ids)]
-    row, positions, owner = torch.tensor(places, device=encoder.bert.words.device).T
-    states = encoder.bert(row[None], positions, owner[:, None] == owner)[0]
-    return F.normalize(states.new_zeros(len(texts), encoder.width).index_add_(0, owner, states), dim=-1).cpu().numpy()
+    """[n, D] unit vectors."""
+    return encoder().embed(texts).numpy()
 
 
 class Bank:
@@ -97,7 +95,7 @@ class Bank:
             "values": [", ".join(sense.samples[:4]) for sense in known],
         }
         stored = FeatureStore().fetch(
-            f"{text_encoder().key}-senses",
+            f"{encoder().key}-senses",
             digest(texts),
             lambda: {name: torch.from_numpy(embed(part)) for name, part in texts.items()},
         )

@@ -4,6 +4,8 @@
 
 So each path's share is exact. A path is scored from the question and from the *text* of its concepts and
 relations. No parameter belongs to a concept or a relation, so new facts need no training.
+
+With `judged`, a critic then reads the best paths. Only those that bear on the question stay in the sum.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,8 +20,9 @@ from torch.nn import functional as F
 
 from knowsight.answer import FactPath
 from knowsight.knowledge.view import Steps
-from knowsight.models.base import Assets, Branch, BranchConfig, Credits, Evidence, Query, Scores, Vocabulary
+from knowsight.models.base import SHOWN, Assets, Branch, BranchConfig, Credits, Evidence, Query, Scores, Vocabulary
 from knowsight.models.branches.reading import Summariser, padded
+from knowsight.models.paths.critic import Offer, critic
 from knowsight.models.paths.lexicon import Lexicon, answer_id
 from knowsight.models.paths.neighbourhood import (
     START_FEATURES,
@@ -29,7 +32,7 @@ from knowsight.models.paths.neighbourhood import (
     select,
     step_features,
 )
-from knowsight.models.paths.telling import telling
+from knowsight.models.paths.walks import Paths, by_walk, join, judge
 from knowsight.pretrained.minilm import MINILM, text_encoder
 from knowsight.text import key_id
 
@@ -52,29 +55,20 @@ class PathsConfig(BranchConfig):
     candidates: int = Field(48, gt=0)
     invented: float = Field(0.08, ge=0, lt=1)
     """In training, the share of ends and relations whose text is swapped, so that the graph must be read."""
+    judged: int = Field(0, ge=0)
+    """How many of the best paths the critic reads once trained; all others are dropped. With 0, every path counts."""
     shown_above: float = Field(0.02, ge=0, le=1)
-    """Paths that give an answer less probability than this explain nothing, unless they decided it."""
+    """Unjudged paths that give an answer less probability than this explain nothing, unless they decided it."""
 
     def build(self, vocabulary: Vocabulary, assets: Assets, earlier: Mapping[str, Branch]) -> Branch:
         return PathsBranch(self)
 
 
 @dataclass(frozen=True)
-class _Paths:
-    """P paths of a batch."""
-
-    row: np.ndarray  # the question
-    facts: np.ndarray  # [P, 2] numbers for `Knowledge.fact`; -1 where there is no second
-    end: np.ndarray  # concept id
-    answer: np.ndarray  # `answer_id` of the end
-    score: Tensor
-
-
-@dataclass(frozen=True)
 class _Trace:
     """All paths, and the G pairs of question and answer that they reach."""
 
-    paths: _Paths
+    paths: Paths
     row: np.ndarray
     answer: np.ndarray
     logits: Tensor
@@ -127,7 +121,9 @@ class PathsBranch(Branch):
             origin = np.concatenate([part.start + offset for part, offset in zip(steps, offsets, strict=False)])
             context = starts.index_select(0, self._tensor(origin))
             first, onward = self._score_steps(items, question, steps, [item.step_features for item in items], context)
-            paths = _join(first, self._second_steps(items, question, first, onward, context))
+            paths = join(first, self._second_steps(items, question, first, onward, context))
+            if self.config.judged and not self.training:
+                paths = judge(items, paths, self.config.judged)
             return self._sum(items, paths, asked)
 
     def loss(self, scores: Scores, credits: Sequence[Credits]) -> Tensor:
@@ -145,18 +141,22 @@ class PathsBranch(Branch):
         return (0.25 * pointwise + ranking) / len(credits)
 
     def explain(self, item: Neighbourhood, scores: Scores, row: int, answer: str) -> Evidence:
-        paths: _Paths = scores.trace.paths
+        paths: Paths = scores.trace.paths
         own = np.flatnonzero((paths.row == row) & (paths.answer == answer_id(answer)))
         values = paths.score.detach().cpu().double()[own]
-        shares: dict[tuple[int, ...], float] = {}
-        for share, facts in zip(values.softmax(0).tolist(), paths.facts[own].tolist(), strict=True):
-            walk = tuple(number for number in facts if number >= 0)  # an echo may repeat a mention's walk
-            shares[walk] = shares.get(walk, 0.0) + share
-        found = [FactPath(share, tuple(map(item.knowledge.fact, walk))) for walk, share in shares.items()]
-        chance, seen = values.logsumexp(0).sigmoid().item(), item.reading.symbols
-        faint = chance < self.config.shown_above
-        idle = frozenset(path for path in found if faint or not telling(path, chance, item.question, answer, seen))
-        return Evidence(seen, tuple(sorted(found, key=lambda path: -path.share)), idle=idle)
+        shares = by_walk(paths.facts[own], values.softmax(0).numpy())
+        found = tuple(FactPath(share, tuple(map(item.knowledge.fact, walk))) for walk, (share, _) in shares.items())
+        symbols, best, evidence = item.reading.symbols, found[:SHOWN], values.exp().sum().item()
+        if paths.bearing is not None:
+            chances = [paths.bearing[own[at]] for _, at in shares.values()]
+        elif evidence / (1 + evidence) < self.config.shown_above:
+            chances = [0.0] * len(best)
+        elif self.config.encoder == MINILM:
+            offers = [Offer(answer, [fact.triple for fact in path.facts], path.share * evidence) for path in best]
+            chances = critic()(item.question, symbols, offers)
+        else:
+            chances = []
+        return Evidence(symbols, found, bearing=dict(zip(best, chances, strict=False)))
 
     def _look_for(self, items: Sequence[Neighbourhood], asked: Tensor, scene: Tensor) -> _Question:
         words, _ = padded([item.words for item in items], self.device)
@@ -189,7 +189,7 @@ class PathsBranch(Branch):
         steps: Sequence[Steps],
         features: Sequence[np.ndarray],
         context: Tensor,
-    ) -> tuple[_Paths, Tensor]:
+    ) -> tuple[Paths, Tensor]:
         """Paths that end with these steps, and the score [P] for going on from them instead.
 
         `context` [P, 5] describes the way so far, as `_score_starts` does. Questions meet each
@@ -214,11 +214,11 @@ class PathsBranch(Branch):
         stop, onward = (self.out(F.relu(hidden)) + self.direct(described)).unbind(1)
         stop = stop + context[:, 0] + relation[:, 0] + end[:, 0] + _PRIOR
         facts = np.stack([np.full(len(row), -1), joined.fact], 1)
-        return _Paths(row, facts, joined.end, answers[end_at], stop), onward + context[:, 0] + relation[:, 1]
+        return Paths(row, facts, joined.end, answers[end_at], stop), onward + context[:, 0] + relation[:, 1]
 
     def _second_steps(
-        self, items: Sequence[Neighbourhood], question: _Question, first: _Paths, onward: Tensor, context: Tensor
-    ) -> _Paths:
+        self, items: Sequence[Neighbourhood], question: _Question, first: Paths, onward: Tensor, context: Tensor
+    ) -> Paths:
         """Go on from each question's best first steps, to concepts that are not starts in their own right."""
         config, ranking = self.config, onward.detach().cpu().numpy()
         bounds = np.searchsorted(first.row, np.arange(len(items) + 1))
@@ -239,7 +239,7 @@ class PathsBranch(Branch):
         second.facts[:, 0] = first.facts[parent, 1]
         return second
 
-    def _sum(self, items: Sequence[Neighbourhood], paths: _Paths, asked: Tensor) -> Scores:
+    def _sum(self, items: Sequence[Neighbourhood], paths: Paths, asked: Tensor) -> Scores:
         """Add up the paths to each answer, and list each question's best answers."""
         answers, answer_at = np.unique(paths.answer, return_inverse=True)
         pairs, one, group = np.unique(paths.row * len(answers) + answer_at, return_index=True, return_inverse=True)
@@ -285,13 +285,6 @@ def _pick(table: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     _, views, width = table.shape
     at = (rows[:, None] * views + torch.arange(views, device=rows.device)) * width + columns[:, None]
     return table.flatten().index_select(0, at.flatten()).view(len(rows), views)
-
-
-def _join(first: _Paths, second: _Paths) -> _Paths:
-    arrays = (
-        np.concatenate([getattr(first, name), getattr(second, name)]) for name in ("row", "facts", "end", "answer")
-    )
-    return _Paths(*arrays, torch.cat([first.score, second.score]))  # type: ignore[call-arg, arg-type]
 
 
 def _log_sum(values: Tensor, groups: Tensor, count: int) -> Tensor:

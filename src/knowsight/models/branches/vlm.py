@@ -14,10 +14,11 @@ from torch.nn.utils.rnn import pad_sequence
 from knowsight.files import digest
 from knowsight.knowledge.view import Knowledge
 from knowsight.models.base import PROPOSALS, Assets, Branch, BranchConfig, Needs, Query, Scores, Vocabulary
-from knowsight.pretrained.blip import BLIP, Blip
+from knowsight.pretrained.blip import ADAPTERS, BLIP, Blip
 from knowsight.pretrained.hub import Checkpoint, shared
 from knowsight.pretrained.smolvlm import SmolVlm
 from knowsight.pretrained.tree import AnswerTree
+from knowsight.pretrained.weights import Weights
 from knowsight.text import answer_key, concept_id
 
 
@@ -25,6 +26,8 @@ class VlmConfig(BranchConfig):
     kind: Literal["vlm"] = "vlm"
     checkpoint: str = BLIP
     """BLIP-VQA, SmolVLM, or a folder with a checkpoint of either's shape."""
+    adapter: Literal["", "knowledge-1"] = ""
+    """Tunes BLIP-VQA to questions that need knowledge. Other checkpoints run as they are."""
     side: int = Field(320, gt=0)
     """The photo is read as a square of this many pixels."""
     proposals: int = Field(4, gt=0)
@@ -44,7 +47,9 @@ class VlmConfig(BranchConfig):
 
 
 @shared
-def _load(checkpoint: str) -> Blip | SmolVlm:
+def _load(checkpoint: str, adapter: str) -> Blip | SmolVlm:
+    if adapter and checkpoint == BLIP:
+        return Blip(checkpoint, Weights(Checkpoint(checkpoint), "all", adapter=ADAPTERS[adapter]))
     return Blip(checkpoint) if Checkpoint(checkpoint).config()["model_type"] == "blip" else SmolVlm(checkpoint)
 
 
@@ -57,7 +62,7 @@ class _Opinion:
         self.log_chances: dict[str, float] = {}
         if (store := query.scene.store) and query.scene.photo:
             settings = digest(config.side, config.proposals, config.rounds)[:8]
-            self._entry = f"{Checkpoint(config.checkpoint).key}-answers-{settings}"
+            self._entry = f"{Checkpoint(config.checkpoint).key}{config.adapter}-answers-{settings}"
             self._key = digest(query.scene.photo.digest, query.question)
             if stored := store.get(self._entry, self._key):
                 self.proposed, self.log_chances = json.loads(stored["json"].numpy().tobytes())
@@ -73,10 +78,10 @@ class _Opinion:
     @cached_property
     def _tree(self) -> AnswerTree:
         config = self.config
-        return _load(config.checkpoint).read(self.query.scene, self.query.question, config.side)
+        return _load(config.checkpoint, config.adapter).read(self.query.scene, self.query.question, config.side)
 
     def _consider(self, answers: list[str]) -> None:
-        model = _load(self.config.checkpoint)
+        model = _load(self.config.checkpoint, self.config.adapter)
         spelt = [model.spell(answer) for answer in answers]
         chances = self._tree.score(spelt)
         self.log_chances |= {

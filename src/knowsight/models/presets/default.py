@@ -8,12 +8,13 @@ from knowsight.models.fusions.score_gate import ScoreGateConfig
 from knowsight.models.recipe import Recipe, Size, TrainingConfig
 from knowsight.pretrained.smolvlm import SMOLVLM
 
+_BLIP = VlmConfig(adapter="knowledge-1")
 _SMALL_LAYERS = ("paths.start.", "paths.step.", "paths.out.", "paths.direct.", "text.copy.")
 
 
 def _recipe(pretrained: dict[str, BranchConfig]) -> Recipe:
     return Recipe(
-        branches={"text": TextConfig(), "paths": PathsConfig(), **pretrained},
+        branches={"text": TextConfig(), "paths": PathsConfig(judged=16 if pretrained else 0), **pretrained},
         fusion=ScoreGateConfig(),
         training=TrainingConfig(
             epochs=4,
@@ -33,12 +34,12 @@ def _recipe(pretrained: dict[str, BranchConfig]) -> Recipe:
 def default(size: Size) -> Recipe:
     """Knowledge paths, a text classifier and BLIP-VQA, with SmolVLM where BLIP-VQA is unsure. Comes trained."""
     second = VlmConfig(checkpoint=SMOLVLM, side=384, rounds=3, skip_above=0.4, memorised=("okvqa:train",))
-    return _recipe({"blip": VlmConfig(), "smolvlm": second})
+    return _recipe({"blip": _BLIP, "smolvlm": second})
 
 
 def fast(size: Size) -> Recipe:
     """The default model without SmolVLM. Comes trained."""
-    return _recipe({"blip": VlmConfig()})
+    return _recipe({"blip": _BLIP})
 
 
 def labels(size: Size) -> Recipe:

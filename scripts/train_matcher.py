@@ -1,5 +1,6 @@
-"""Train the matcher that ties a question to a column of the user's table, on generated catalogues.
+"""Train the matcher that ties a question to a column of the user's table: train_matcher.py DATA.
 
+It learns from generated catalogues, and from the written ones that its encoder was not tuned on.
 It writes src/knowsight/tables/matcher.safetensors, and measures on a sixth of the senses and a fifth of the wordings,
 which training never sees. In use the matcher looks up all of senses.txt, so new senses need no new weights.
 The questions that must be left to the trained model come from the training parts of OK-VQA, A-OKVQA and VQAv2.
@@ -8,30 +9,36 @@ The questions that must be left to the trained model come from the training part
 import argparse
 import copy
 import random
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
-from catalogue_generated import GENERAL, MISSING, Case, World, spelling
-from common import data_folder
+from generated_catalogues import GENERAL, MISSING, Case, World, spelling
 from safetensors.torch import save_file
+from shipped_questions import branch_questions
 from torch import Tensor
 from torch.nn import functional as F
+from train_column_encoder import general_questions
+from written_catalogues import CHECK, SCORER, Written, written
 
-from knowsight.datasets.catalog import training_examples
 from knowsight.files import atomic, cache_dir
 from knowsight.progress import track
 from knowsight.tables.evidence import Evidence, profile_texts, samples
+from knowsight.tables.headers import label_of
 from knowsight.tables.matcher import WEIGHTS, Scorer
 from knowsight.tables.question import Question, readings
-from knowsight.tables.senses import TYPES, Bank, Sense, embed, senses
+from knowsight.tables.senses import TYPES, Bank, Sense, embed, encoder, senses
 from knowsight.tables.values import shapes
 
 FOLDS = 3
+_LIKE_A_RECORD = re.compile(r"^(who|whose|where|when)\b|\b(company|airline|store|city|taken|from\?)")
+Drawn = list[tuple[World | Written, list[Case]]]
 Sample = tuple[Tensor, Tensor, str]
 """Features [R, F], which of the R + 2 outcomes are right, and the kind of question."""
 
@@ -40,7 +47,7 @@ class Vectors:
     """Sentence vectors, kept on disk between runs."""
 
     def __init__(self) -> None:
-        self.path = cache_dir("benchmarks") / "catalogue-sentences.npz"
+        self.path = cache_dir("benchmarks") / f"catalogue-sentences-{encoder().key}.npz"
         stored = np.load(self.path) if self.path.exists() else {"texts": np.array(""), "vectors": []}
         self.known = dict(zip(str(stored["texts"]).split("\n"), stored["vectors"], strict=False))
 
@@ -64,7 +71,7 @@ def fold(case: Case) -> int:
 
 
 @cache
-def read_case(case: Case, world: World) -> Question:
+def read_case(case: Case, world: World | Written) -> Question:
     """The reading whose subject is one of the catalogue's things, not a supplier or another value."""
     found = readings(case.question, world.catalogue)
     return next((q for q in found if set(q.named) <= set(world.catalogue.pictured)), found[-1])
@@ -80,6 +87,26 @@ def draw(known: list[Sense], general: list[str], worlds: int, seed: int) -> Iter
             wording = rng.choice(everyday["q"])
             cases += [Case(question, "general", [GENERAL]) for question in rng.sample(general, 16)]
             yield world, [*cases, Case(wording, "everyday", [GENERAL], everyday, wording)]
+
+
+def draw_written(tables: list[Written], general: list[str], seed: int) -> Drawn:
+    """Each catalogue whole, and again without two columns, whose questions then lack an answer."""
+    rng, drawn = random.Random(seed), []
+    for table in tables:
+        for gone in ([], rng.sample(list(table.values), 2)):
+            left = replace(
+                table, values={header: cells for header, cells in table.values.items() if header not in gone}
+            )
+            cases = [Case(question, "general", [GENERAL]) for question in rng.sample(general, 30)]
+            for header, questions in table.questions.items():
+                if header in left.values:
+                    cases += [Case(text, "written", [((label_of(header), False),)]) for text in questions]
+                elif header == "general":
+                    cases += [Case(text, "near miss", [GENERAL]) for text in questions]
+                else:
+                    cases += [Case(text, "missing", [MISSING]) for text in questions]
+            drawn.append((left, cases))
+    return drawn
 
 
 def linear(inputs: np.ndarray, labels: Sequence[int], classes: int, decay: float) -> np.ndarray:
@@ -100,18 +127,18 @@ def linear(inputs: np.ndarray, labels: Sequence[int], classes: int, decay: float
     return weight.detach().numpy()
 
 
-def prefetch(drawn: list[tuple[World, list[Case]]], vectors: Vectors) -> None:
+def prefetch(drawn: Drawn, vectors: Vectors) -> None:
     """Encode in large batches, which is many times faster."""
     steps = dict.fromkeys(step for world, _ in drawn for route in world.catalogue.pictured_routes for step in route)
     vectors([text for step in steps for text in profile_texts(step)])
     vectors([read_case(case, world).text for world, cases in drawn for case in cases])
 
 
-def fit_probes(drawn: list[tuple[World, list[Case]]], vectors: Vectors) -> list[dict[str, np.ndarray]]:
+def fit_probes(drawn: Drawn, vectors: Vectors) -> list[dict[str, np.ndarray]]:
     """The probes without each fold of senses, whose outputs the scorer learns from, and last those fitted on all."""
     prefetch(drawn, vectors)
     columns, types = [], []
-    for world, _ in drawn:
+    for world in (world for world, _ in drawn if isinstance(world, World)):
         for step in {step for route in world.catalogue.pictured_routes for step in route}:
             fields = [f for first in world.fields for f in (first, *first.then)]
             for f in (f for f in fields if (f.header, f.backward) == (step.columns[0].header, step.backward)):
@@ -125,13 +152,16 @@ def fit_probes(drawn: list[tuple[World, list[Case]]], vectors: Vectors) -> list[
         kept = {text: case for text, case in asked.items() if fold(case) != held}
         typed = {t: c.sense.type for t, c in kept.items() if c.sense and c.kind not in ("everyday", "by value")}
         answer = linear(vectors(list(typed)), [TYPES.index(kind) for kind in typed.values()], len(TYPES), 1e-4)
-        labels = [int(case.sense is not None and not case.sense.everyday) for case in kept.values()]
+        labels = [
+            int(not case.sense.everyday if case.sense else case.kind in ("written", "missing"))
+            for case in kept.values()
+        ]
         probes.append({"column": column, "answer": answer, "record": linear(vectors(list(kept)), labels, 1, 3e-5)})
     return probes
 
 
 def featurise(
-    drawn: list[tuple[World, list[Case]]], bank: Bank, probes: list[dict[str, np.ndarray]], vectors: Vectors, hide: bool
+    drawn: Drawn, bank: Bank, probes: list[dict[str, np.ndarray]], vectors: Vectors, hide: bool
 ) -> list[Sample]:
     """With `hide`, a question's own wording is never in the bank, and often its header or its whole sense is not."""
     prefetch(drawn, vectors)
@@ -142,24 +172,23 @@ def featurise(
         waiting = []
         for world, cases in drawn[start : start + 100]:
             routes = world.catalogue.pictured_routes
+            generated = isinstance(world, World)
             if hide:
-                evidence.known_senses = rng.random(len(bank.senses)) > rng.choice([0.0, 0.15, 0.5])
-                evidence.known_headers = evidence.known_senses[bank.header_sense] & (
-                    rng.random(len(bank.headers)) > 0.2
-                )
+                evidence.known_senses = rng.random(len(bank.senses)) > generated * rng.choice([0.0, 0.15, 0.5])
+                kept = rng.random(len(bank.headers)) > generated * 0.2
+                evidence.known_headers = evidence.known_senses[bank.header_sense] & kept
             profiles = {step: evidence.profile(step) for step in {step for route in routes for step in route}}
-            present = [place[sense.name] for sense in world.senses() if sense.name in place]
+            present = [place[sense.name] for sense in (world.senses() if generated else []) if sense.name in place]
             answerable = bank.wording_vectors[bank.kinship[present].any(0)[bank.wording_sense]]
             for case in cases:
                 question = read_case(case, world)
                 right = [spelling(route) in case.right for route in routes]
                 # A stray question that a column of this catalogue does answer is no example of one that it does not.
                 alike = (answerable @ bank.centred(vectors([question.text])[0])).max(initial=0)
-                labelled = case.kind != "reverse" and any(
-                    set(question.content) <= set(s.label.split()) for s in profiles
-                )
+                words = set(question.content)
+                labelled = case.kind != "reverse" and any(words and words <= set(s.label.split()) for s in profiles)
                 refused = [MISSING in case.right, GENERAL in case.right]
-                if any(right) or (any(refused) and alike < 0.72 and not labelled):
+                if any(right) or (any(refused) and alike < 0.88 and not labelled):
                     if hide:
                         evidence.known_wordings = evidence.known_senses[bank.wording_sense] & (texts != case.wording)
                     wording = evidence.wording(question, routes, profiles)
@@ -226,22 +255,27 @@ def split(known: list[Sense]) -> tuple[list[Sense], list[Sense], list[Sense]]:
     return trained, reworded, unseen
 
 
+def near_misses(data: Path, general: list[str]) -> list[str]:
+    """More of the general questions that open as a table's do: the data sets' own, and model-written ones."""
+    more = {e.question for e in branch_questions(data) if str(e.id).startswith(("label", "photo"))}
+    return [text for text in (*general * 3, *sorted(more)) if _LIKE_A_RECORD.search(text.lower())]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", type=int, default=1800)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--worlds", type=int, default=1400)
     parser.add_argument("--out", type=Path, default=WEIGHTS)
     options = parser.parse_args()
-    data = data_folder()
-    general = [e.question for e in training_examples("okvqa", data)]
-    general += [e.question for e in training_examples("aokvqa", data)][:4000]
-    general += [e.question for e in training_examples("vqav2", data)][:2000]
+    general, checking = (general_questions(options.data, tenths) for tenths in (SCORER, CHECK))
     known, reworded, unseen = split(senses())
-    checking = [question for question in general if bucket(question, 8) == 0]
     vectors, bank = Vectors(), Bank(known)
-    drawn = list(draw(known, sorted(set(general) - set(checking)), options.worlds, seed=0))
+    general += near_misses(options.data, general)
+    drawn: Drawn = [*draw(known, general, options.worlds, seed=0), *draw_written(written(SCORER), general, seed=0)]
     probes = fit_probes(drawn, vectors)
     scorer = fit(featurise(drawn, bank, probes, vectors, hide=True))
     report("New wordings", scorer, featurise(list(draw(reworded, checking, 150, 1)), bank, probes, vectors, False))
+    report("Written", scorer, featurise(draw_written(written(CHECK), checking, 1), bank, probes, vectors, False))
     rng = random.Random(2)
     worlds = [World(known, rng, (sense,)) for sense in unseen * 4]
     cases = [[c for _ in range(12) if (c := w.case(w.fields[0])) and c.sense in unseen] for w in worlds]

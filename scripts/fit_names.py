@@ -1,14 +1,16 @@
-"""Fit the weights with which a row's name is accepted as what a photo shows (`tables.appearance.WEIGHTS`).
+"""Fit the weights with which a row's name is accepted as what a photo shows: fit_names.py DATA.
 
+It prints them for `tables.appearance.WEIGHTS`.
 On OK-VQA's training photos, the subject is the detected object that SigLIP also ranks first, and the four best other
 classes stand for rows that must be refused. The detections are model-labelled.
 """
 
 import json
+import sys
+from pathlib import Path
 
 import numpy as np
-from catalogue_train import linear
-from common import data_folder
+from train_matcher import linear
 
 from knowsight.datasets.catalog import training_examples
 from knowsight.perception.scene import Scene
@@ -16,12 +18,12 @@ from knowsight.perception.store import FeatureStore
 from knowsight.pretrained.siglip import siglip
 from knowsight.tables.appearance import Backdrop, vectors_of
 
-ALLOWANCE = 1.2
+ALLOWANCE = 0.6
 """Added to the bias: a real table seldom holds all four of the nearest wrong classes."""
 
 
 def main() -> None:
-    data, store = data_folder(), FeatureStore()
+    data, store = Path(sys.argv[1]), FeatureStore()
     records = map(json.loads, (data / "okvqa" / "labels_by_detector.jsonl").read_text().splitlines())
     detected = {f"coco:{record['image_id']}": record.get("coco_objects", []) for record in records}
     classes = sorted({name for names in detected.values() for name in names} - {"person"})
