@@ -78,6 +78,8 @@ def test_a_question_about_the_place_in_the_photo_is_not_about_a_row():
     assert said(depot, "train", "Where is this train located?") == "Shed 4"
     for question in ("Where is this station located?", "Where is this mountain located?", "Where was this taken?"):
         assert said(depot, "train", question) == "left to the model"
+    gallery = UserFacts.load([Upload("t.csv", b"name,artist\nwatercolor,Ana Roos\nvase,Li Wen\n")])
+    assert said(gallery, "watercolor", "Who is the artist of this picture?") == "Ana Roos"
     sights = UserFacts.load([Upload("t.csv", b"name,location\nbridge,Porto\nchurch,Ghent\n")])
     assert said(sights, "bridge", "Where is this bridge located?") == "Porto"
 
@@ -174,4 +176,6 @@ def test_example_photos_find_an_altered_copy_and_refuse_a_stranger(example_photo
     )
     answer = facts.answer("Who owns this?", Scene(Photo(ImageEnhance.Brightness(copy).enhance(0.7))))
     assert (answer.answer, answer.paths[0].facts[0].source) == ("Ben", "t.csv:3")
+    placed = UserFacts.load([Upload("t.csv", b"id,title,location\nQ0,Untitled,Hall 1\nQ1,Untitled,Hall 2\n", photos)])
+    assert placed.answer("Where is this picture located?", Scene(Photo(copy))).answer == "Hall 2"
     assert facts.answer("Who owns this?", Scene(Photo(example_photos / "rocket.jpg"))).status == "unknown_thing"

@@ -20,9 +20,8 @@ _BATCH_TOKENS = 2048
 def padded_tokens(tokens: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
     """Texts' tokens as [n, longest], and the mask of the real ones."""
     lengths, longest = torch.tensor([len(row) for row in tokens]), max(map(len, tokens))
-    return torch.tensor([[*row, *[0] * (longest - len(row))] for row in tokens]), torch.arange(longest) < lengths[
-        :, None
-    ]
+    rows = [[*row, *[0] * (longest - len(row))] for row in tokens]
+    return torch.tensor(rows), torch.arange(longest) < lengths[:, None]
 
 
 class TextEncoder:

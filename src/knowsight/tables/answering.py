@@ -72,11 +72,12 @@ class Asking:
         return self._by_thing(match)
 
     def _is_elsewhere(self, question: Question) -> bool:
-        """Whether the subject is a place, as in "Where is this street located?", and no row is such a place."""
-        place = question.place
-        if not place or self.catalogue.header_words & {place, "taken"} or _OURS & set(question.words):
+        """Whether it asks where a place is, as "Where is this street located?" does, and no row is that place."""
+        place, said = question.place, set(question.words)
+        if not place or "where" not in said or said & _OURS or self.catalogue.header_words & {place, "taken"}:
             return False
-        return not any(fits(thing, place) for thing in self.catalogue.pictured[:_FIRST_ROWS])
+        is_listed = any(fits(thing, place) for thing in self.catalogue.pictured[:_FIRST_ROWS])
+        return not is_listed and not self.recogniser.knows_object(self.scene)
 
     def _pinned(self, about: str) -> tuple[Thing, ...]:
         things = self.catalogue.called(key_of(str(about)))
