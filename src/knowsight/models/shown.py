@@ -6,7 +6,7 @@ from knowsight.answer import FactPath
 from knowsight.models.base import SHOWN, Evidence
 
 _LEAST_SHARE, _TRACE, _DECISIVE = 0.08, 0.01, 3
-_FIRST_ODDS, _LATER_ODDS = 1.7, 7.0
+_FIRST_ODDS, _LATER_ODDS = 3.0, 10.0
 """The least odds of bearing on the question: for the strongest path, and for one that only adds to it."""
 
 
