@@ -1,3 +1,6 @@
+import cProfile
+import pstats
+
 import pytest
 from PIL import ImageEnhance
 
@@ -5,6 +8,7 @@ from knowsight.errors import KnowsightError
 from knowsight.perception.photos import Photo
 from knowsight.perception.scene import Scene
 from knowsight.tables import stored
+from knowsight.tables.catalogue import Catalogue
 from knowsight.tables.user_facts import Upload, UserFacts
 
 SHOP = """sku,name,supplier,price,weight,made,fragile,materials
@@ -133,6 +137,19 @@ def test_general_triples_answer_only_for_their_own_thing():
     assert said(facts, "cow", "What does this animal eat?", facts_only=True) == "unknown_thing"
     assert said(facts, "lion", "What does this animal eat?", without=[fact]) == "left to the model"
     assert facts.graph().fact(0).triple == fact
+
+
+def test_work_grows_no_faster_than_the_rows():
+    def calls(count):
+        rows = "".join(f"A{n},vase {n},Donor {n},Case {n % 9}\n" for n in range(count))
+        with cProfile.Profile() as profile:
+            facts = UserFacts.load([Upload("t.csv", f"id,name,donor,location\n{rows}".encode())])
+            assert facts.answer("Who is the donor of A7?", Scene()).answer == "Donor 7"
+            assert Catalogue(facts.tables).pictured_routes
+        return pstats.Stats(profile).total_calls
+
+    calls(10)
+    assert calls(1000) < 11 * calls(100)
 
 
 def test_no_row_reaches_the_general_graph(shop):

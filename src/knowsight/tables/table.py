@@ -101,6 +101,10 @@ class Table:
     def __len__(self) -> int:
         return sum(len(cells) for column in self.columns for cells in column.cells.values())
 
+    def __bool__(self) -> bool:
+        """Without this, each test of a table would count its cells."""
+        return any(column.cells for column in self.columns)
+
     def facts(self) -> Iterator[tuple[Thing, Column, Cell]]:
         for column in self.columns:
             for thing, cells in column.cells.items():
