@@ -21,7 +21,7 @@ def has_bfloat16() -> bool:
     """Whether the device multiplies bfloat16 matrices in hardware."""
     if device().type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
 
 
 def has_avx() -> bool:
