@@ -23,8 +23,6 @@ _GENERAL = (0.5, 3.0, 6.0)
 _GENERAL_IF_PINNED = 0.2
 _MISSING = (2.0, 3.5)
 """How much likelier than a missing column the best route must be, without and with unexplained words."""
-_OURS = frozenset("we our ours us staff colleague employee customer customers visitor visitors".split())
-"""Words of someone who works with the collection."""
 _DOUBT = 0.3
 """Where no row fits the photo, a question that is this likely to be a general one is left to the trained model."""
 _FIRST_ROWS = 2000
@@ -60,7 +58,7 @@ class Asking:
         elif question.is_vague or self._is_elsewhere(question):
             return None
         else:
-            strange = 0 if _OURS & set(question.words) else min(max(match.unexplained - match.is_literal, 0), 2)
+            strange = 0 if question.is_ours else min(max(match.unexplained - match.is_literal, 0), 2)
             match = match.given(general=_GENERAL[strange])
         if lookup := self._lookup(match):
             return self._by_value(*lookup)
@@ -74,7 +72,7 @@ class Asking:
     def _is_elsewhere(self, question: Question) -> bool:
         """Whether it asks where a place is, as "Where is this street located?" does, and no row is that place."""
         place, said = question.place, set(question.words)
-        if not place or "where" not in said or said & _OURS or self.catalogue.header_words & {place, "taken"}:
+        if not place or "where" not in said or question.is_ours or self.catalogue.header_words & {place, "taken"}:
             return False
         is_listed = any(fits(thing, place) for thing in self.catalogue.pictured[:_FIRST_ROWS])
         return not is_listed and not self.recogniser.knows_object(self.scene)
@@ -253,8 +251,7 @@ def _merit(match: Match) -> float:
 
 def _is_clear(match: Match) -> bool:
     """Whether it is surely about the table although no row fits the photo. One that points at nothing must be surer."""
-    is_ours = bool(_OURS & set(match.question.words))
-    return is_ours or match.doubt < _DOUBT * (1 if match.question.has_subject else 0.1)
+    return match.question.is_ours or match.doubt < _DOUBT * (1 if match.question.has_subject else 0.1)
 
 
 def _has_parts(step: Step, value: str) -> bool:

@@ -23,6 +23,7 @@ _ADJECTIVES = frozenset(
     """red orange yellow green blue purple pink brown black white grey gray big large small little tall old new young
     wooden metal plastic striped particular very left right front""".split()
 )
+_OURS = frozenset("we our ours us staff colleague employee customer customers visitor visitors".split())
 _ID_CUES = frozenset("id number no nr sku code ref reference row record accession lot tag".split()) | ANYTHING
 _COURTESY = re.compile(
     r"^(?:(?:hi|hello|hey|ok|okay|so|and|please|quick question) )*"
@@ -69,6 +70,11 @@ class Question:
         """Whether nothing in it says what is asked, as in "Where is this?" but not in "Where is this from?"."""
         telling = re.search(r"^(how (much|many)|whose|who has)\b|\b(from|by|we|our)\b", self.text)
         return not (self.content or self.values or telling)
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it has a word of someone who works with the collection."""
+        return not _OURS.isdisjoint(self.words)
 
     @property
     def is_yes_no(self) -> bool:

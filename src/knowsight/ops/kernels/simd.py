@@ -60,13 +60,15 @@ def _splat(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, _INTEGERS([0] * LANES))
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(get_or_insert_function(builder.module, kind, f"llvm.{name}.v16f32"), values, fastmath=flags)
+    return builder.call(get_or_insert_function(builder.module, kind, f"llvm.{name}"), values, fastmath=flags)
 
 
 def _total(builder: Any, value: Any) -> Any:
-    return _call(builder, "vector.reduce.fadd", ir.FloatType(), ir.FloatType()(-0.0), value, flags=("reassoc",))
+    return call_llvm(
+        builder, "vector.reduce.fadd.v16f32", ir.FloatType(), ir.FloatType()(-0.0), value, flags=("reassoc",)
+    )
 
 
 def _power_of_two(builder: Any, whole: Any) -> Any:
@@ -80,8 +82,7 @@ def _if_positive(builder: Any, test: Any, yes: Any, no: Any) -> Any:
 
 def _prefetch(builder: Any, data: Any, offset: Any) -> None:
     address, number = builder.bitcast(builder.gep(data, [offset]), ir.IntType(8).as_pointer()), ir.IntType(32)
-    kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
-    builder.call(get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *map(number, (0, 3, 1))])
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, *map(number, (0, 3, 1)))
 
 
 _PLACE = (types.Array, types.intp)
@@ -92,11 +93,11 @@ splat = _instruction(_vector, _splat, types.float32)
 load_splat = _instruction(_vector, lambda b, data, at: _splat(b, b.load(b.gep(data, [at]))), *_PLACE)
 total = _instruction(types.float32, _total, _vector)
 largest = _instruction(
-    types.float32, lambda b, x: _call(b, "vector.reduce.fmax", ir.FloatType(), x, flags=("nnan",)), _vector
+    types.float32, lambda b, x: call_llvm(b, "vector.reduce.fmax.v16f32", ir.FloatType(), x, flags=("nnan",)), _vector
 )
 maximum = _instruction(_vector, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y), _vector, _vector)
 if_positive = _instruction(_vector, _if_positive, _vector, _vector, _vector)
-_round = _instruction(_vector, lambda b, x: _call(b, "rint", _FLOATS, x), _vector)
+_round = _instruction(_vector, lambda b, x: call_llvm(b, "rint.v16f32", _FLOATS, x), _vector)
 _two_to_the = _instruction(_vector, _power_of_two, _vector)
 from_integers = _instruction(_vector, lambda b, x: b.sitofp(b.bitcast(x, _INTEGERS), _FLOATS), _vector)
 
@@ -104,7 +105,7 @@ from_integers = _instruction(_vector, lambda b, x: b.sitofp(b.bitcast(x, _INTEGE
 def _store_bytes(builder: Any, data: Any, offset: Any, value: Any) -> None:
     """Round to bytes. The values must lie from 0 to 255."""
     kind = ir.VectorType(ir.IntType(8), LANES)
-    small = builder.trunc(builder.fptosi(_call(builder, "rint", _FLOATS, value), _INTEGERS), kind)
+    small = builder.trunc(builder.fptosi(call_llvm(builder, "rint.v16f32", _FLOATS, value), _INTEGERS), kind)
     builder.store(small, builder.bitcast(builder.gep(data, [offset]), kind.as_pointer()), align=1)
 
 

@@ -16,6 +16,8 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
+from knowsight.ops.kernels.simd import call_llvm
+
 ROWS, COLUMNS = 6, 64
 
 _chosen = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
@@ -33,22 +35,17 @@ _WORD, _INDEX = ir.IntType(32), ir.IntType(64)
 _WORDS = ir.VectorType(_WORD, _LANES)
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
-
-
 def _add_bytes(builder: Any, sums: Any, left: Any, right: Any) -> Any:
     """Each word gains the four products of unsigned bytes on the left and signed ones on the right."""
     if _HAS_VNNI:
-        return _call(builder, f"x86.avx512.vpdpbusd.{32 * _LANES}", _WORDS, sums, left, right)
+        return call_llvm(builder, f"x86.avx512.vpdpbusd.{32 * _LANES}", _WORDS, sums, left, right)
     if "avx2" in _FEATURES:
         octets, halves = ir.VectorType(ir.IntType(8), 4 * _LANES), ir.VectorType(ir.IntType(16), 2 * _LANES)
         two, four = (
             ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if _LANES == 16 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
         )
-        twos = _call(builder, f"x86.{two}", halves, builder.bitcast(left, octets), builder.bitcast(right, octets))
-        return builder.add(sums, _call(builder, f"x86.{four}", _WORDS, twos, halves([1] * 2 * _LANES)))
+        twos = call_llvm(builder, f"x86.{two}", halves, builder.bitcast(left, octets), builder.bitcast(right, octets))
+        return builder.add(sums, call_llvm(builder, f"x86.{four}", _WORDS, twos, halves([1] * 2 * _LANES)))
     top = _WORDS([24] * _LANES)
     for shift in (_WORDS([bits] * _LANES) for bits in (0, 8, 16, 24)):
         product = builder.mul(builder.lshr(builder.shl(left, shift), top), builder.ashr(builder.shl(right, shift), top))
@@ -59,7 +56,7 @@ def _add_bytes(builder: Any, sums: Any, left: Any, right: Any) -> Any:
 def _add_pairs(builder: Any, sums: Any, left: Any, right: Any) -> Any:
     """Each word, a float32, gains the two products of bfloat16 values."""
     floats = ir.VectorType(ir.FloatType(), _LANES)
-    added = _call(builder, "x86.avx512bf16.dpbf16ps.512", floats, builder.bitcast(sums, floats), left, right)
+    added = call_llvm(builder, "x86.avx512bf16.dpbf16ps.512", floats, builder.bitcast(sums, floats), left, right)
     return builder.bitcast(added, _WORDS)
 
 
@@ -80,7 +77,7 @@ def _emit(add: Callable[..., Any], context: Any, builder: Any, signature: Any, v
         with cgutils.for_range(builder, depth) as loop:
             line = builder.gep(right, [builder.mul(loop.index, _INDEX(COLUMNS))])
             later = builder.gep(right, [builder.add(ahead, builder.mul(loop.index, _INDEX(16)))])
-            _call(builder, "prefetch.p0", ir.VoidType(), later, *map(_WORD, (0, 2, 1)))
+            call_llvm(builder, "prefetch.p0", ir.VoidType(), later, *map(_WORD, (0, 2, 1)))
             factors = [builder.load(vector(line, column), align=4) for column in columns]
             for row, places in zip(rows, sums, strict=True):
                 word = builder.insert_element(
